@@ -1,0 +1,3 @@
+from speechlm.cli import main
+
+main()

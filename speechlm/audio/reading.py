@@ -1,0 +1,161 @@
+"""Any source of sound as mono samples, or one line that says why not."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from speechlm.audio.integrity import check_container, check_length
+from speechlm.audio.waveform import Audio, Resampler
+from speechlm.errors import AudioError, cause
+
+# A path, bytes, a binary file, `Audio`, `(array, rate)`, or a row of `datasets`: {"array": …, "sampling_rate": …}.
+AudioSource = Any
+
+# Playlists and scripts (hls, concat, dash) are left out: they make FFmpeg open whatever they name.
+_CONTAINERS = "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,au,caf,amr,asf,avi,flv,mpeg,mpegts,ac3,eac3,wv,ape,nistsphere"
+_RATES = range(1000, 768_001)
+_MOST_CHANNELS = 64
+_MOST_SEAMS = 12
+
+
+def source_name(source: AudioSource) -> str:
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fsdecode(name) if isinstance(name, str | os.PathLike) else "the audio"
+
+
+def rereadable(source: AudioSource) -> AudioSource:
+    """The same sound in a form that can be read twice: pipes and file objects are drained into memory."""
+    try:
+        if hasattr(source, "read"):
+            data = source.read()
+        elif isinstance(source, str | os.PathLike) and not Path(source).is_file():
+            if Path(source).is_char_device() and not os.fspath(source).endswith("stdin"):
+                raise AudioError(f"{source_name(source)} is a device, not a sound file")
+            data = Path(source).read_bytes()
+        elif isinstance(source, bytes | bytearray | memoryview):
+            data = source
+        else:
+            return source
+        return _Buffer(bytes(data), source_name(source))
+    except AudioError:
+        raise
+    except (OSError, ValueError, TypeError) as error:
+        raise AudioError(f"cannot read {source_name(source)}: {cause(error)}") from error
+
+
+class _Buffer:
+    def __init__(self, data: bytes, name: str) -> None:
+        self.data, self.name = data, name
+
+
+def read_audio(source: AudioSource, rate: int) -> Audio:
+    """All of `source`, with its channels averaged, at `rate`."""
+    source = rereadable(source)
+    resampler = Resampler(rate)
+    pieces = []
+    for piece in _pieces(source):
+        if not np.isfinite(piece.samples).all():
+            raise AudioError(f"{source_name(source)} has samples that are NaN or infinite")
+        pieces.append(resampler.push(piece))
+    if not pieces:
+        raise AudioError(f"{source_name(source)} is empty: it has no samples")
+    return Audio(np.concatenate([*pieces, resampler.flush()]), rate)
+
+
+def _pieces(source: AudioSource) -> Iterator[Audio]:
+    if not isinstance(source, str | os.PathLike | _Buffer):
+        audio = _from_array(source)
+        yield from [audio] if len(audio.samples) else []
+        return
+    try:
+        with io.BytesIO(source.data) if isinstance(source, _Buffer) else Path(source).open("rb") as file:
+            yield from _decode(file, source_name(source))
+    except OSError as error:
+        raise AudioError(f"cannot read {source_name(source)}: {cause(error)}") from error
+
+
+def _decode(file: BinaryIO, name: str) -> Iterator[Audio]:
+    import av
+
+    states_length = check_container(file, name)
+    try:
+        container = av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore")
+    except (av.FFmpegError, OSError) as error:
+        raise AudioError(f"{name} is not a sound or video file, or is damaged ({cause(error)})") from error
+    with container:
+        stream: Any = container.streams.best("audio")
+        if stream is None:
+            raise AudioError(f"{name} has no sound track")
+        if stream.codec_context is None:
+            raise AudioError(f"{name} has a codec or bit depth that FFmpeg cannot decode")
+        seconds, shape, to_float = 0.0, None, av.AudioResampler("flt")
+        try:
+            for frame in _frames(container, stream):
+                if shape != (shape := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                    to_float = av.AudioResampler("flt")
+                for converted in to_float.resample(frame):
+                    samples = converted.to_ndarray().reshape(-1, converted.layout.nb_channels)
+                    seconds += len(samples) / frame.sample_rate
+                    yield _mono(samples, frame.sample_rate, name)
+        except (av.FFmpegError, ValueError) as error:
+            if isinstance(error, AudioError):
+                raise
+            problem = f"is truncated or damaged at {seconds:.1f} s" if seconds else "cannot be decoded"
+            raise AudioError(f"{name} {problem} ({cause(error)})") from error
+        if states_length:
+            check_length(container, stream, seconds, name)
+
+
+def _frames(container: Any, stream: Any) -> Iterator[Any]:
+    import av
+
+    # MP3 files are joined and tagged by appending bytes, which leaves a packet that is not sound at each seam.
+    seams = _MOST_SEAMS if container.format.name == "mp3" else 0
+    for packet in container.demux(stream):
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if (seams := seams - 1) < 0:
+                raise
+
+
+def _mono(samples: np.ndarray, rate: int, name: str) -> Audio:
+    """`samples` has the shape (time, channels)."""
+    if rate not in _RATES:
+        raise AudioError(f"{name} has a sample rate of {rate} Hz; it must be from {_RATES[0]} to {_RATES[-1]}")
+    with np.errstate(invalid="ignore", over="ignore"):  # the caller refuses what is not finite
+        channels = samples.shape[1]
+        mixed = samples[:, 0] if channels == 1 else samples @ np.full(channels, 1 / channels, np.float32)
+        return Audio(mixed.astype(np.float32, copy=False), rate)
+
+
+def _from_array(source: AudioSource) -> Audio:
+    if isinstance(source, Audio):
+        source = (source.samples, source.rate)
+    elif isinstance(source, Mapping) and {"array", "sampling_rate"} <= source.keys():
+        source = (source["array"], source["sampling_rate"])
+    if hasattr(source, "__array__"):
+        raise AudioError("an array needs its sample rate: pass (array, rate)")
+    if not (isinstance(source, tuple) and len(source) == 2 and isinstance(source[1], Real)):
+        raise AudioError(f"cannot read sound from a {type(source).__name__}: give a path, bytes or (array, rate)")
+    array, rate = source
+    if hasattr(array, "detach"):
+        array = (array.float() if array.is_floating_point() else array).detach().cpu()
+    samples = np.asarray(array.numpy() if hasattr(array, "numpy") else array)
+    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
+        raise AudioError(f"the audio must be numbers in one or two dimensions, not {samples.dtype} {samples.shape}")
+    if samples.size == 0:
+        return Audio(np.zeros(0, np.float32), int(rate))
+    if samples.dtype.kind != "f":
+        half = 2.0 ** (8 * samples.dtype.itemsize - 1)
+        samples = samples.astype(np.float32) / half - (samples.dtype.kind == "u")
+    samples = samples.reshape(len(samples), -1)
+    samples = samples.T if samples.shape[0] < samples.shape[1] else samples
+    if samples.shape[1] > _MOST_CHANNELS:
+        raise AudioError(f"the audio has the shape {samples.shape}: more than {_MOST_CHANNELS} channels")
+    return _mono(samples, int(rate), "the audio")

@@ -1,0 +1,129 @@
+"""Mono sound in memory, and the files that it can be written as."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechlm.errors import OutputError
+from speechlm.storage.files import PathLike, write_file
+
+Samples = NDArray[np.float32]
+
+# extension: (container, codec, the sample rate if the codec cannot take every one)
+FORMATS: dict[str, tuple[str, str, int | None]] = {
+    "wav": ("wav", "pcm_s16le", None),
+    "flac": ("flac", "flac", None),
+    "mp3": ("mp3", "libmp3lame", 48000),
+    "ogg": ("ogg", "libopus", 48000),
+    "opus": ("opus", "libopus", 48000),
+    "webm": ("webm", "libopus", 48000),
+    "m4a": ("ipod", "aac", 48000),
+    "aac": ("adts", "aac", 48000),
+}
+_BIT_RATE = 96_000
+_BLOCK = 1 << 16  # samples handed to FFmpeg at a time
+_SPEECH_LEVEL, _PEAK = 0.1, 0.95  # -20 dBFS, the usual level of spoken recordings
+
+
+def audio_format(path: PathLike) -> str:
+    extension = Path(path).suffix.lower().lstrip(".")
+    if extension not in FORMATS:
+        raise OutputError(f"cannot write sound to {path}: the name must end in .{', .'.join(FORMATS)}")
+    return extension
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Samples between -1 and 1, and how many of them make a second."""
+
+    samples: Samples
+    rate: int
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+    def cut(self, start: float, end: float | None = None) -> "Audio":
+        stop = None if end is None else round(end * self.rate)
+        return Audio(self.samples[round(start * self.rate) : stop], self.rate)
+
+    def resample(self, rate: int) -> "Audio":
+        if rate == self.rate:
+            return self
+        resampler = Resampler(rate)
+        return Audio(np.concatenate([resampler.push(self), resampler.flush()]), rate)
+
+    def at_speech_level(self) -> "Audio":
+        """Scaled to ordinary loudness, or as near as its peaks allow."""
+        if not self.samples.any():
+            return self
+        gain = min(_SPEECH_LEVEL / np.sqrt(np.mean(self.samples**2)), _PEAK / np.abs(self.samples).max())
+        return Audio(self.samples * np.float32(gain), self.rate)
+
+    def encode(self, extension: str) -> bytes:
+        """The bytes of a file in one of `FORMATS`."""
+        import av
+
+        container_name, codec, fixed_rate = FORMATS[extension]
+        # A container with no samples is not a valid file in most formats.
+        audio = self if len(self.samples) else Audio(np.zeros(self.rate // 10, np.float32), self.rate)
+        buffer = io.BytesIO()
+        with av.open(buffer, "w", format=container_name) as container:
+            stream: Any = container.add_stream(codec, rate=fixed_rate or self.rate, layout="mono")
+            stream.bit_rate = _BIT_RATE
+            for start in range(0, len(audio.samples), _BLOCK):
+                frame = _frame(audio.samples[start : start + _BLOCK].clip(-1, 1), self.rate)
+                frame.pts = start
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode(None))
+        return buffer.getvalue()
+
+    def save(self, path: PathLike) -> None:
+        """Write the format that the extension names. The file appears whole or not at all."""
+        write_file(path, self.encode(audio_format(path)))
+
+
+def _frame(samples: Samples, rate: int) -> Any:
+    import av
+
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32)[None], format="flt", layout="mono")
+    frame.sample_rate = rate
+    return frame
+
+
+class Resampler:
+    """Brings consecutive pieces of sound, whose rate may change on the way, to one rate."""
+
+    def __init__(self, rate: int) -> None:
+        self.rate = rate
+        self._source_rate = rate
+        self._resampler: Any = None
+        self._owed = 0.0  # samples that FFmpeg's filter still holds
+
+    def push(self, audio: Audio) -> Samples:
+        import av
+
+        pieces = [np.zeros(0, np.float32)]
+        if audio.rate != self._source_rate:
+            pieces.append(self.flush())
+            self._source_rate = audio.rate
+        if audio.rate == self.rate:
+            return np.concatenate([*pieces, audio.samples])
+        self._resampler = self._resampler or av.AudioResampler("flt", "mono", self.rate)
+        for start in range(0, len(audio.samples), _BLOCK):
+            block = audio.samples[start : start + _BLOCK]
+            frames = self._resampler.resample(_frame(block, audio.rate))
+            pieces += [frame.to_ndarray()[0] for frame in frames]
+            self._owed += len(block) * self.rate / audio.rate - sum(frame.samples for frame in frames)
+        return np.concatenate(pieces)
+
+    def flush(self) -> Samples:
+        # Silence pushes the rest out. FFmpeg's own flush gives nothing for sound shorter than its filter.
+        owed = round(self._owed)
+        rest = self.push(Audio(np.zeros(self._source_rate // 10, np.float32), self._source_rate))[:owed]
+        self._resampler, self._owed = None, 0.0
+        return rest

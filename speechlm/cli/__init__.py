@@ -1,0 +1,38 @@
+"""The `speechlm` command. Each subcommand imports what it needs when it runs, so that help comes at once."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from speechlm.cli import models, run
+from speechlm.cli.common import complain
+from speechlm.errors import OptionError, SpeechLMError, TagError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run.run)
+app.command()(models.tags)
+app.command()(models.export)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"speechlm {version('speechlm')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _speechlm(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Recognize, translate and speak with one model, in the speaker's own voice."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="speechlm")
+    except SpeechLMError as error:
+        complain("error", error)
+        sys.exit(2 if isinstance(error, TagError | OptionError) else 1)

@@ -1,0 +1,1 @@
+"""From users' inputs to results: cutting, batching, checking and joining, around any engine."""

@@ -1,0 +1,50 @@
+"""The one engine: a batch of short pieces and a tag give segments. Everything above sees only this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from speechlm.audio import Audio
+from speechlm.inference.options import Options
+from speechlm.inference.results import Segment
+from speechlm.storage.files import PathLike
+from speechlm.tasks import Tag
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The lengths that an engine knows."""
+
+    segment_seconds: float
+    longest_seconds: float
+    characters: int
+
+
+@dataclass(frozen=True)
+class Piece:
+    source: Audio | str  # 16 kHz speech, or one sentence
+    prefix: str = ""
+    voice: Audio | None = None  # None is the engine's own
+    doubtful: bool = False  # the speech detector was not sure of it
+
+
+class Engine(Protocol):
+    @property
+    def tags(self) -> Sequence[Tag]: ...
+
+    @property
+    def voice_seconds(self) -> float:
+        """The length of a voice prompt."""
+
+    @property
+    def sample_rate(self) -> int:
+        """Of the speech that it makes."""
+
+    def chain(self, tag: Tag, options: Options) -> Tag:
+        """The tag that will answer `tag`, or a `TagError`. It loads no weights."""
+
+    def limits(self, tag: Tag) -> Limits: ...
+
+    def answer(self, tag: Tag, pieces: Sequence[Piece], options: Options) -> list[Segment]: ...
+
+    def save(self, folder: PathLike, *, compact: bool = False) -> None: ...

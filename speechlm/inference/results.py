@@ -1,0 +1,67 @@
+"""What a run gives back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from speechlm.audio import Audio
+
+ProblemKind = Literal["loop", "length", "mismatch", "language", "number", "no-speech"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A reason to doubt part of a result."""
+
+    kind: ProblemKind
+    message: str
+
+
+@dataclass(frozen=True)
+class Alternative:
+    text: str
+    score: float  # a log-probability
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One piece of the input and what became of it. Times are in the source if it is speech, else in the output."""
+
+    text: str = ""  # the last text part
+    transcript: str | None = None
+    translation: str | None = None
+    audio: Audio | None = None
+    alternatives: tuple[Alternative, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    start: float | None = None
+    end: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"start": self.start, "end": self.end, **_shared_fields(self)}
+
+
+@dataclass(frozen=True)
+class Result:
+    tag: str  # as asked for
+    chain: str  # the trained tag that answered it
+    text: str  # the translation if there is one, else the transcript or the text that was spoken
+    transcript: str | None
+    translation: str | None
+    audio: Audio | None
+    segments: tuple[Segment, ...]
+    alternatives: tuple[Alternative, ...]
+    warnings: tuple[Problem, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the sound, ready for JSON."""
+        segments = [segment.to_dict() for segment in self.segments]
+        return {"tag": self.tag, "chain": self.chain, **_shared_fields(self), "segments": segments}
+
+
+def _shared_fields(item: Segment | Result) -> dict[str, Any]:
+    return {
+        "text": item.text,
+        "transcript": item.transcript,
+        "translation": item.translation,
+        "alternatives": [vars(alternative) for alternative in item.alternatives],
+        "warnings": [vars(problem) for problem in item.warnings],
+    }

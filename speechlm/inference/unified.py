@@ -1,0 +1,165 @@
+"""The engine of a speechlm model: one decoder writes each part of the chain in turn."""
+
+import secrets
+import zlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from speechlm.audio import Audio
+from speechlm.errors import OptionError, TagError
+from speechlm.inference.engine import Limits, Piece
+from speechlm.inference.options import Options
+from speechlm.inference.results import Problem, Segment
+from speechlm.languages import language_name
+from speechlm.model import Model
+from speechlm.storage.files import PathLike
+from speechlm.tasks import Tag, best_chain
+from speechlm.text.normalize import normalize
+from speechlm.text.spoken import spoken
+
+if TYPE_CHECKING:
+    from speechlm.decoder.context import Context
+    from speechlm.decoder.search import Hypothesis
+    from speechlm.inference.parts import Part, Work
+    from speechlm.renderer.renderer import Voice
+
+_VOICE_CONVERSION = Tag(("VC",))
+_ROOM = {"transcript": 48, "translation": 64, "speech": 256}  # cache positions set aside for each part
+# How sure of its letters the speller must be for a sound to count as speech, and how sure if the detector was not.
+_LEAST_CONFIDENCE, _CONFIDENCE_IN_DOUBT = 0.5, 0.75
+
+
+class UnifiedEngine:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._voices: WeakKeyDictionary[Audio, Voice] = WeakKeyDictionary()
+
+    @property
+    def tags(self) -> Sequence[Tag]:
+        return (*self.model.tags, *[_VOICE_CONVERSION] * self.model.has("renderer"))
+
+    @property
+    def voice_seconds(self) -> float:
+        return self.model.renderer.config.voice_seconds
+
+    @property
+    def sample_rate(self) -> int:
+        return self.model.renderer.codec.sample_rate
+
+    def chain(self, tag: Tag, options: Options) -> Tag:
+        chain = best_chain(tag, self.tags, direct=options.direct)
+        if tag.speaks and not self.model.has("renderer"):
+            raise TagError(f"{tag} makes speech, and this model has no renderer")
+        if options.prefix and chain.roles == ("speech",):
+            raise OptionError(f"a prefix is the start of a text, and {chain} writes none")
+        return chain
+
+    def limits(self, tag: Tag) -> Limits:
+        config = self.model.config
+        characters = config.speech_characters if tag.speaks else config.translation_characters
+        return Limits(config.segment_seconds, config.longest_seconds, characters)
+
+    def save(self, folder: PathLike, *, compact: bool = False) -> None:
+        self.model.save(folder, compact=compact)
+
+    def answer(self, tag: Tag, pieces: Sequence[Piece], options: Options) -> list[Segment]:
+        chain = self.chain(tag, options)
+        works = self._begin(chain, pieces, options)
+        if not tag.converts_voice:
+            self._decode(tag, chain, works, options)
+        sounds = self._render(works, pieces) if tag.speaks else [None] * len(works)
+        return [
+            Segment(
+                text=list(work.texts.values())[-1] if work.texts else work.latest,
+                transcript=work.texts.get("transcript"),
+                translation=work.texts.get("translation"),
+                audio=sound,
+                alternatives=work.alternatives,
+                warnings=tuple(work.problems),
+            )
+            for work, sound in zip(works, sounds, strict=True)
+        ]
+
+    def _begin(self, chain: Tag, pieces: Sequence[Piece], options: Options) -> list["Work"]:
+        from speechlm.inference.parts import Work
+
+        seed = secrets.randbits(32) if options.seed is None and options.temperature else options.seed or 0
+        works = [Work([], int(seed) << 32, piece.prefix) for piece in pieces]
+        (self._hear if chain.hears else self._read)(chain, pieces, works)
+        for work in works:
+            if not (work.over or chain.converts_voice):
+                source = work.heard.units if work.heard else work.latest
+                work.tokens = self.model.decoder.vocabulary.prompt(chain, source)
+                work.seed += zlib.crc32(repr(work.tokens).encode())  # it follows the piece, not its place in a batch
+        return works
+
+    def _hear(self, chain: Tag, pieces: Sequence[Piece], works: list["Work"]) -> None:
+        tokenizer = self.model.tokenizer
+        clips = [piece.source for piece in pieces if isinstance(piece.source, Audio)]
+        tokenized = tokenizer.tokenize([clip.samples for clip in clips])
+        for work, piece, clip, heard in zip(works, pieces, clips, tokenized, strict=True):
+            work.heard, spelling = heard, heard.spelling
+            spelt = spelling if tokenizer.spells(chain.source) else None
+            if piece.doubtful:
+                work.over = spelling is None or spelling.confidence < _CONFIDENCE_IN_DOUBT or len(spelling.text) < 2
+            elif spelt:
+                work.over = spelt.confidence < _LEAST_CONFIDENCE
+            if work.over:
+                work.problems.append(Problem("no-speech", "no words could be made out in this sound"))
+            elif chain.converts_voice:
+                work.units = heard.units[: round(clip.seconds * tokenizer.config.unit_rate), 0]
+            elif spelt:
+                self._check_language(work, "speech", spelt.text, chain)
+
+    def _read(self, chain: Tag, pieces: Sequence[Piece], works: list["Work"]) -> None:
+        language = chain.source or ""
+        for work, piece in zip(works, pieces, strict=True):
+            text = str(piece.source)
+            work.latest = normalize(spoken(text, language) if chain.tasks == ("TTS",) else text, language)
+            self._check_language(work, "text", work.latest, chain)
+
+    def _check_language(self, work: "Work", what: str, text: str, chain: Tag) -> None:
+        if chain.source and (other := self.model.profiles.likelier(text, chain.source)):
+            message = f"the {what} seems to be {language_name(other)}, not {language_name(chain.source)}"
+            work.problems.append(Problem("language", message))
+
+    def _decode(self, tag: Tag, chain: Tag, works: list["Work"], options: Options) -> None:
+        from speechlm.decoder.context import Context
+        from speechlm.inference.parts import PARTS
+
+        roles = chain.roles[: chain.tasks.index(tag.tasks[-1]) + 1]
+        texts = [role for role in roles if role != "speech"]
+        positions = max(len(work.tokens) for work in works) + sum(_ROOM[role] for role in roles)
+        context = Context(self.model.decoder.backend, len(works), positions)
+        for role in roles:
+            part = PARTS[role](self.model, chain, options, last=[role] == texts[-1:])
+            _write_part(part, context, {row: work for row, work in enumerate(works) if not work.over})
+
+    def _render(self, works: list["Work"], pieces: Sequence[Piece]) -> list[Audio | None]:
+        rows = {row: work.units for row, work in enumerate(works) if work.units is not None and len(work.units)}
+        voices = [self._voice(pieces[row].voice) for row in rows]
+        sounds = self.model.renderer.render(list(rows.values()), voices, [works[row].seed for row in rows])
+        return list(map(dict(zip(rows, sounds, strict=True)).get, range(len(works))))
+
+    def _voice(self, speech: Audio | None) -> "Voice":
+        if speech is None:
+            return self.model.renderer.default_voice
+        if speech not in self._voices:
+            self._voices[speech] = self.model.renderer.voice(speech, self.model.tokenizer)
+        return self._voices[speech]
+
+
+def _write_part(part: "Part", context: "Context", works: dict[int, "Work"]) -> None:
+    """Try each strategy on the rows that still have a problem, and keep each row's least troubled reply."""
+    from speechlm.decoder.search import write
+
+    tried: dict[int, list[tuple[list[Problem], Hypothesis]]] = {row: [] for row in works}
+    for attempt, strategy in enumerate(part.strategies()):
+        requests = {row: part.request(work, attempt) for row, work in works.items() if all(p for p, _ in tried[row])}
+        for row, hypotheses in write(context, part.vocabulary, requests, part.kind, strategy).items():
+            tried[row] += [(part.problems(works[row], hypothesis), hypothesis) for hypothesis in hypotheses]
+    for row, replies in tried.items():
+        replies.sort(key=lambda reply: (len(reply[0]), part.misfit(works[row], reply[1]) if reply[0] else 0))
+        part.accept(works[row], [hypothesis for _, hypothesis in replies])
+        works[row].problems += replies[0][0]

@@ -1,0 +1,40 @@
+"""The renderer's transformer block: a short convolution, rotary attention and a gated feed-forward layer."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_KERNEL = 5
+
+
+def norm(x: Tensor) -> Tensor:
+    # The epsilon is fp32's, which is torch's default there; its default for bf16 is far larger.
+    return F.rms_norm(x, x.shape[-1:], eps=torch.finfo(torch.float32).eps)
+
+
+def rotation(length: int, head_width: int, like: Tensor) -> Tensor:
+    """Cosines and signed sines, of shape (2, length, head_width)."""
+    speeds = 10000.0 ** (-torch.arange(0, head_width, 2, device=like.device) / head_width)
+    angles = torch.outer(torch.arange(length, device=like.device), speeds)
+    return torch.stack([angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], -1)]).to(like.dtype)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int, hidden: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.conv = nn.Conv1d(width, width, _KERNEL, padding=_KERNEL // 2, groups=width, bias=False)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.attention_out = nn.Linear(width, width, bias=False)
+        self.gate_up = nn.Linear(width, 2 * hidden, bias=False)
+        self.down = nn.Linear(hidden, width, bias=False)
+
+    def forward(self, x: Tensor, turn: Tensor, mask: Tensor) -> Tensor:
+        """`x` is (rows, frames, width), `turn` comes from `rotation`, and `mask` (rows, frames) is false on padding."""
+        x = x + self.conv((norm(x) * mask[..., None]).mT).mT
+        qk, v = self.qkv(norm(x)).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).split(2 * self.heads, 1)
+        q, k = (qk * turn[0] + qk.roll(qk.shape[-1] // 2, -1) * turn[1]).chunk(2, 1)
+        attended = F.scaled_dot_product_attention(q, k, v, mask[:, None, None])
+        x = x + self.attention_out(attended.transpose(1, 2).flatten(2))
+        gate, up = self.gate_up(norm(x)).chunk(2, -1)
+        return x + self.down(F.silu(gate) * up)

@@ -1,0 +1,92 @@
+"""A pretrained transformers model inside a part's folder: whole in `pretrained/`, or named and differenced."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from speechlm.errors import ModelError, SpeechLMError, cause
+from speechlm.progress import report
+from speechlm.storage.hub import Source
+from speechlm.storage.weights import apply_difference, difference, read_state, write_state
+
+WHOLE, DIFFERENCE = "pretrained", "difference.safetensors"
+
+Loader = Callable[[Path], Any]  # a transformers folder to its model
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep transformers from printing and from drawing on the caller's random state."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
+    except SpeechLMError:
+        raise
+    except Exception as error:  # transformers, safetensors and tokenizers share no base class for a damaged file
+        raise ModelError(f"cannot load {folder}: {cause(error)}") from error
+
+
+def from_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:
+    """In fp32, from safetensors only, with no remote code and no weight left at a random value."""
+    with loading(folder):
+        model, found = model_class.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
+        )
+    # The embedding that pretraining masks with is often left out, and is never used here.
+    if missing := sorted(key for key in found["missing_keys"] if "masked_spec_embed" not in key):
+        raise ModelError(f"{folder} lacks weights of {type(model).__name__}, such as {missing[0]}")
+    return model.eval()
+
+
+def load_pretrained(
+    part: Path | None, source: Source, load: Loader, extend: Callable[[Any], None] = lambda _: None
+) -> Any:
+    """The model of a part's folder, or the hub's if there is none. `extend` adds rows to the hub's model."""
+    if part and (part / WHOLE).is_dir():
+        report(f"Loading {source.name}")
+        return load(part / WHOLE)
+    folder = source.folder()
+    report(f"Loading {source.name}")
+    model = load(folder)
+    with quietly():
+        extend(model)
+    if part and (part / DIFFERENCE).exists():
+        apply_difference(model, read_state(part / DIFFERENCE))
+    return model
+
+
+def save_pretrained(model: Any, part: Path, source: Source, load: Loader, *, compact: bool) -> None:
+    if not compact:
+        with quietly():
+            # The hub's own weight names load in every transformers release. Whisper's encoder is only half of
+            # the model that they describe, so it keeps its own.
+            model.save_pretrained(part / WHOLE, save_original_format=model.config.model_type != "whisper")
+        for path in (part / WHOLE).glob("*.safetensors"):
+            shutil.copymode(part / WHOLE / "config.json", path)
+    elif changes := difference(model, load(source.folder())):
+        write_state(changes, part / DIFFERENCE)

@@ -1,0 +1,26 @@
+"""Typed settings, as stored in a model's JSON files."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from speechlm.errors import ModelError, cause
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise ModelError(f"cannot read {path}: {cause(error)}") from error
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise ModelError(f"{path} is damaged: {where + ': ' if where else ''}{first['msg']}") from error
+
+    def write(self, path: Path, indent: int | None = 2) -> None:
+        path.write_text(self.model_dump_json(indent=indent) + "\n", encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Text as the decoder reads it, in training and in inference alike."""

@@ -1,0 +1,1 @@
+"""Speech to units: an encoder, an optional learned projection, and a k-means or RVQ codebook."""
