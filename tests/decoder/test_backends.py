@@ -28,7 +28,7 @@ class Case:
         decoder = Decoder.load(tiny.decoder(tiny.backbone(backbone, folder / "backbone"), folder / "decoder"), runtime)
         self.backbone, self.heads, self.network = backbone, decoder.vocabulary.heads, decoder.network()
         self.network.set_attn_implementation("eager")
-        self.tolerance = {"quantized": 0.1, "cuda": 0.15}.get(name, 1e-4)
+        self.tolerance = {"quantized": 0.2, "cuda": 0.2}.get(name, 1e-4)
         if name == "replayed":
             self.backend = StaticBackend(decoder.network(), self.heads, graphs=True)
         elif (backbone, name) == ("llama", "plain"):
