@@ -1,0 +1,1 @@
+"""Manifests, importers, token sets, the task mixture and packing."""
