@@ -91,7 +91,7 @@ OTHER_NAMES = {
     "target_audio": ("tgt_audio", "target_audio_path"),
 }
 # How R, pandas, databases and spreadsheets write a blank. "NA" would otherwise be the Nauru language.
-_NO_VALUE = {"NA", "N/A", "#N/A", "NULL", "null", "NaN", "None", "\\N"}
+_NO_VALUE = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "None", "\\N"}
 _FREE_TEXT = ("id", "text", "target_text", "speaker")
 
 
@@ -124,6 +124,8 @@ def _columns(keys: tuple[str, ...]) -> dict[str, str]:
     for key in keys:
         if key not in known and (near := _near_column(tables.column_name(key))) and near not in known.values():
             raise InputError(f"unknown column {key!r}; did you mean {near}?")
+    if "start" in names.values() and "end" not in names.values() and "duration" in map(tables.column_name, keys):
+        raise InputError("a span is given by start and end, not by start and duration")
     return known
 
 
@@ -167,8 +169,11 @@ def _field_names(cell: Any) -> tuple[str, ...]:
 def _seconds(name: str, text: str, decimal_comma: bool) -> float:
     if not decimal_comma and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise InputError(f"{name} {text!r} is ambiguous; write {text.replace(',', '.')} or {text.replace(',', '')}")
+    # With a decimal mark after it, or as a space, a thousands separator cannot be mistaken.
+    grouped = re.fullmatch(r"\d{1,3}(?:(,)\d{3}\.\d+|(\.)\d{3},\d+|(\s)\d{3}(?:[.,]\d+)?)", text)
+    digits = text.replace("".join(grouped.groups("")), "") if grouped else text
     try:
-        seconds = float(text.replace(",", "."))
+        seconds = float(digits.replace(",", "."))
     except ValueError:
         seconds = math.nan
     if not 0 <= seconds < 1e9:

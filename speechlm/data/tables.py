@@ -61,7 +61,7 @@ def _lines(path: PathLike, newline: str) -> Lines:
     with _opened(path, newline) as file:
         for number, line in enumerate(file, 1):
             if "\0" in line:  # UTF-16 with no byte-order mark decodes without an error
-                raise _not_utf8(path)
+                raise InputError(f"{path}:{number}: a NUL character, which text never holds; save it as UTF-8")
             yield number, line.lstrip("\ufeff")
 
 
@@ -111,6 +111,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
+def unquoted(cell: str) -> str:
+    """For tables that mix both styles: only doubled quotes inside show that the outer ones are not text."""
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"[^"]*(?:""[^"]*)+"', cell) else cell
+
+
 def refuse_repeats(names: Sequence[str], where: str) -> None:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{where + ': ' if where else ''}{repeated[0]!r} is given twice")
@@ -127,14 +132,14 @@ def read_table(path: PathLike, known: Collection[str], quoting: bool = True) -> 
     refuse_repeats([name for name in header if name in known], f"{path}:{number}")
     width, first_width = max(index for index, name in enumerate(header, 1) if name), None
     body = chain(top[number:], lines)
-    for number, cells in split_rows(path, body, separator, len(header), quoting):
+    for number, cells in _split_rows(path, body, separator, len(header), quoting):
         if column_name(cells[0]) == header[0] and [column_name(cell) for cell in cells] == header:
             continue  # files joined end to end repeat the header
         first_width = first_width or len(cells)
         # A blank cell too many is harmless only if every row has it: otherwise a bare separator has shifted the row.
         if len(cells) > max(len(header), first_width) or any(cell.strip() for cell in cells[width:]):
             raise InputError(
-                f"{path}:{number}: {len(cells)} cells under {width} columns; put text that holds {separator!r} in quotes"
+                f"{path}:{number}: {len(cells)} cells under {width} columns; put text with {separator!r} in quotes"
             )
         padded = chain(cells, [""] * width)
         yield Record(f"{path}:{number}", dict(zip(header, padded, strict=False)), separator == ";")
@@ -154,8 +159,8 @@ def _find_header(path: PathLike, top: list[tuple[int, str]], known: Collection[s
     return min(candidates)[1:]
 
 
-def split_rows(
-    path: PathLike, lines: Lines, separator: str, width: int, quoting: bool = True
+def _split_rows(
+    path: PathLike, lines: Lines, separator: str, width: int, quoting: bool
 ) -> Iterator[tuple[int, list[str]]]:
     """The cells of each row that is not empty."""
     lines = tee(lines, 1)[0]  # can be copied, to look ahead for the end of a quoted cell
