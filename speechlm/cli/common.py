@@ -1,13 +1,17 @@
-"""What the subcommands share: options for choosing a model, and everything that goes to stderr."""
+"""What the subcommands share: options for choosing a model and for decoding, and everything that goes to stderr."""
 
+import functools
+import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from speechlm.inference.options import Options
 from speechlm.progress import Progress, listening
 
 
@@ -22,6 +26,41 @@ ModelOption = Annotated[
 DeviceOption = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: CUDA when present.")]
 PrecisionOption = Annotated[PrecisionName, typer.Option(help="fp32 turns off quantization and bf16.")]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+_DECODING_HELP = {
+    "temperature": "Sample text; 0 is greedy.",
+    "top_k": "Sample among this many tokens.",
+    "top_p": "Sample within this much probability.",
+    "beams": "Beam search of this width.",
+    "nbest": "Give this many alternatives.",
+    "speech_temperature": "For units.",
+    "ctc_weight": "Of the speller's score in transcripts.",
+    "seed": "Default: 0, or random with --temperature.",
+    "prefix": "The text must start with this.",
+    "direct": "Use the tag itself, not a longer chain.",
+    "batch_size": "Segments decoded together.",
+}
+
+
+def with_decoding_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show the command's keyword `options` as one flag for each field of `Options`, and hand them over as a dict."""
+
+    @functools.wraps(command)
+    def gathering(**arguments: Any) -> None:
+        options = {field.name: arguments.pop(field.name) for field in fields(Options)}
+        command(**arguments, options=options)
+
+    parameters = list(inspect.signature(command).parameters.values())
+    place = [parameter.name for parameter in parameters].index("options")
+    parameters[place : place + 1] = [_flag(field.name, field.type, field.default) for field in fields(Options)]
+    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathering
+
+
+def _flag(name: str, kind: Any, default: Any) -> inspect.Parameter:
+    option = typer.Option(f"--{name.replace('_', '-')}", help=_DECODING_HELP.get(name))
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
 
 
 def complain(level: str, message: object) -> None:

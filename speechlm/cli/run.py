@@ -15,6 +15,7 @@ from speechlm.inference.options import Options
 from speechlm.tasks import Tag, parse_tag
 
 
+@common.with_decoding_options
 def run(
     tag: Annotated[str, typer.Argument(help='The task and its languages, such as "[S2ST English French]".')],
     inputs: Annotated[
@@ -26,17 +27,8 @@ def run(
     text_format: Annotated[TextFormat | None, typer.Option("--format", "-f", help="How text is written.")] = None,
     voice: Annotated[Path | None, typer.Option(help="A recording of the voice to speak in.")] = None,
     model: common.ModelOption = None,
-    prefix: Annotated[str, typer.Option(help="The text must start with this.")] = Options.prefix,
-    beams: Annotated[int, typer.Option(help="Beam search of this width.")] = Options.beams,
-    nbest: Annotated[int, typer.Option(help="Give this many alternatives.")] = Options.nbest,
-    temperature: Annotated[float, typer.Option(help="Sample text; 0 is greedy.")] = Options.temperature,
-    top_k: Annotated[int, typer.Option(help="Sample among this many tokens.")] = Options.top_k,
-    top_p: Annotated[float, typer.Option(help="Sample within this much probability.")] = Options.top_p,
-    speech_temperature: Annotated[float, typer.Option(help="For units.")] = Options.speech_temperature,
-    ctc_weight: Annotated[float, typer.Option(help="Of the speller's score in transcripts.")] = Options.ctc_weight,
-    seed: Annotated[int | None, typer.Option(help="Default: 0, or random with --temperature.")] = None,
-    direct: Annotated[bool, typer.Option("--direct", help="Use the tag itself, not a longer chain.")] = False,
-    batch_size: Annotated[int, typer.Option(help="Segments decoded together.")] = Options.batch_size,
+    *,
+    options: dict[str, Any],
     device: common.DeviceOption = None,
     precision: common.PrecisionOption = common.PrecisionName.fast,
     quiet: common.QuietOption = False,
@@ -52,19 +44,6 @@ def run(
     speechlm run "[VC]" talk.wav --voice me.wav -o mine.wav
     """
     task = parse_tag(tag)
-    options: dict[str, Any] = {
-        "prefix": prefix,
-        "beams": beams,
-        "nbest": nbest,
-        "temperature": temperature,
-        "top_k": top_k,
-        "top_p": top_p,
-        "speech_temperature": speech_temperature,
-        "ctc_weight": ctc_weight,
-        "seed": seed,
-        "direct": direct,
-        "batch_size": batch_size,
-    }
     with common.showing_progress(quiet):
         loaded = speechlm.load(model, device=device, precision=precision.value)
         loaded.engine.chain(task, Options(**options))
