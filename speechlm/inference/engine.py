@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from speechlm.audio import Audio
 from speechlm.inference.options import Options
@@ -46,5 +46,8 @@ class Engine(Protocol):
     def limits(self, tag: Tag) -> Limits: ...
 
     def answer(self, tag: Tag, pieces: Sequence[Piece], options: Options) -> list[Segment]: ...
+
+    def describe(self) -> dict[str, Any]:
+        """Which weights answer, and on which `device`, ready for JSON. It loads no weights."""
 
     def save(self, folder: PathLike, *, compact: bool = False) -> None: ...

@@ -3,7 +3,7 @@
 import secrets
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from speechlm.audio import Audio
@@ -14,6 +14,7 @@ from speechlm.inference.results import Problem, Segment
 from speechlm.languages import language_name
 from speechlm.model import Model
 from speechlm.storage.files import PathLike
+from speechlm.storage.settings import Settings
 from speechlm.tasks import Tag, best_chain
 from speechlm.text.normalize import normalize
 from speechlm.text.spoken import spoken
@@ -59,6 +60,29 @@ class UnifiedEngine:
         config = self.model.config
         characters = config.speech_characters if tag.speaks else config.translation_characters
         return Limits(config.segment_seconds, config.longest_seconds, characters)
+
+    def describe(self) -> dict[str, Any]:
+        from speechlm.decoder.config import DecoderConfig
+        from speechlm.renderer.config import RendererConfig
+        from speechlm.tokenizers.config import TokenizerConfig
+
+        model = self.model
+        pretrained: dict[str, tuple[type[Settings], str]] = {
+            "tokenizer": (TokenizerConfig, "encoder"),
+            "decoder": (DecoderConfig, "backbone"),
+            "renderer": (RendererConfig, "codec"),
+        }
+        return {
+            "folder": str(model.folder),
+            "fingerprint": next(iter(model.config.fingerprints.values()), None),
+            "parts": {
+                name: getattr(config.read(model.folder / part / "config.json"), name).model_dump()
+                for part, (config, name) in pretrained.items()
+                if model.has(part)
+            },
+            "device": str(model.runtime.device),
+            "precision": model.runtime.precision,
+        }
 
     def save(self, folder: PathLike, *, compact: bool = False) -> None:
         self.model.save(folder, compact=compact)
