@@ -1,0 +1,83 @@
+"""`speechlm evaluate`."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import speechlm
+from speechlm.cli import common, outputs
+from speechlm.errors import OptionError
+from speechlm.tasks import Tag, parse_tag
+
+if TYPE_CHECKING:
+    from speechlm.data.manifest import Row
+    from speechlm.evaluation import Report
+
+
+@common.with_decoding_options
+def evaluate(
+    tag: Annotated[str, typer.Argument(help='The task and its languages, such as "[S2ST English French]".')],
+    manifest: Annotated[Path, typer.Argument(help="JSON Lines, CSV or TSV, with the inputs and references.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder for the results. Default: new, in runs/evaluate/.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON, not as a table.")] = False,
+    protocol: Annotated[str | None, typer.Option(help="Score as covost2, cvss or fleurs does.")] = None,
+    recognizer: Annotated[str, typer.Option(help="Whisper or a CTC model, to hear speech.")] = "openai/whisper-small",
+    limit: Annotated[int | None, typer.Option(help="Only the first this many usable rows.")] = None,
+    voice: Annotated[Path | None, typer.Option(help="A recording of the voice to speak in.")] = None,
+    model: common.ModelOption = None,
+    *,
+    options: dict[str, Any],
+    device: common.DeviceOption = None,
+    precision: common.PrecisionOption = common.PrecisionName.fast,
+    quiet: common.QuietOption = False,
+) -> None:
+    """Score a model on a manifest.
+
+    \b
+    speechlm evaluate "[ASR English]" test.jsonl --json
+    speechlm evaluate "[S2TT French English]" test.tsv --protocol covost2 --beams 5
+    speechlm evaluate "[S2ST French English]" test.jsonl -o scores/
+    """
+    from speechlm import evaluation
+    from speechlm.data.manifest import read_manifest
+
+    task = parse_tag(tag)
+    if limit is not None and limit < 1:
+        raise OptionError(f"limit must be 1 or more, not {limit}")
+    folder = output or Path("runs", "evaluate", f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+    with common.showing_progress(quiet):
+        loaded = speechlm.load(model, device=device, precision=precision.value)
+        rows = _up_to(limit, task, read_manifest(manifest))
+        report = evaluation.evaluate(
+            loaded, task, rows, output=folder, protocol=protocol, recognizer=recognizer, voice=voice, **options
+        )
+    _remark(report, folder)
+    print(outputs.json_line(report.to_dict()) if as_json else report.table() + "\n", end="")
+    if len(report.failures) == len(report.hypotheses):
+        raise typer.Exit(1)
+
+
+def _up_to(limit: int | None, tag: Tag, rows: Iterable["Row"]) -> Iterator["Row"]:
+    """Unusable rows pass too, so that they are counted."""
+    from speechlm.evaluation import usable
+
+    taken = 0
+    for row in rows:
+        yield row
+        taken += usable(tag, row)
+        if taken == limit:
+            return
+
+
+def _remark(report: "Report", folder: Path) -> None:
+    for failure in report.failures:
+        common.complain("failed", f"{failure.where}: {failure.error}")
+    for note in report.notes:
+        common.complain("note", note)
+    common.complain("saved", folder)

@@ -1,0 +1,7 @@
+"""Scoring a model on a manifest."""
+
+from speechlm.evaluation.cases import usable
+from speechlm.evaluation.evaluator import evaluate
+from speechlm.evaluation.report import Report
+
+__all__ = ["Report", "evaluate", "usable"]
