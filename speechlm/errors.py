@@ -32,6 +32,14 @@ class OutputError(SpeechLMError):
     """A file or folder that cannot be written."""
 
 
+class TrainingError(SpeechLMError):
+    """A training run that cannot go on."""
+
+
+class Interrupted(TrainingError):
+    """A training run that was told to stop, and has saved a checkpoint."""
+
+
 class BatchError(InputError):
     """Some of many inputs failed. `results` has a result or an error for each input, in order."""
 

@@ -6,7 +6,6 @@ Opening one reads a single JSON file. Each part, and torch with it, is loaded wh
 import json
 import os
 import re
-import shutil
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from pydantic import PositiveFloat, PositiveInt
 from speechlm.errors import ModelError, OutputError, cause
 from speechlm.progress import report
 from speechlm.runtime import Runtime
-from speechlm.storage.files import PathLike, staged
+from speechlm.storage.files import PathLike, copy_tree, staged
 from speechlm.storage.hub import Source
 from speechlm.storage.settings import Settings
 from speechlm.tasks import Tag, parse_tag
@@ -41,6 +40,7 @@ class ModelConfig(Settings):
     longest_seconds: PositiveFloat = 11  # and never longer than this
     translation_characters: PositiveInt = 300  # the longest text to translate at a time
     speech_characters: PositiveInt = 120  # and to speak
+    terms: bool = False  # whether it was trained to use a glossary
 
 
 class Model:
@@ -99,22 +99,12 @@ class Model:
             for part in self.config.fingerprints:
                 report(f"Saving the {part}")
                 if (self.folder / part / WHOLE).is_dir() != compact:  # it already has the wanted form
-                    _copy(self.folder / part, draft / part)
+                    copy_tree(self.folder / part, draft / part)
                 else:
                     getattr(exact, part).save(draft / part, compact=compact)
             for name in (CONFIG, PROFILES, "README.md"):
                 if (self.folder / name).exists():
-                    _copy(self.folder / name, draft / name)
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Contents only: an installed model may be read-only, and one from the hub is made of links."""
-    if source.is_dir():
-        target.mkdir()
-        for child in source.iterdir():
-            _copy(child, target / child.name)
-    else:
-        shutil.copyfile(source, target)
+                    copy_tree(self.folder / name, draft / name)
 
 
 def _find(name: PathLike | None) -> Path:

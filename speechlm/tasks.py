@@ -52,6 +52,10 @@ class Tag:
         return "speech" in self.roles
 
     @property
+    def translates(self) -> bool:
+        return not _TRANSLATING.isdisjoint(self.tasks)
+
+    @property
     def converts_voice(self) -> bool:
         return self.tasks == ("VC",)
 
@@ -86,14 +90,22 @@ def _unknown_task(word: str) -> str:
     return f"unknown task {word!r}; {hint} tasks are {', '.join(ROLES)}"
 
 
+def parse_chain(text: str) -> tuple[str, ...]:
+    """Tasks with no languages, such as `ASR S2TT`."""
+    tasks = tuple(_ALIASES.get(word, word) for word in text.upper().split())
+    if unknown := [task for task in tasks if task not in ROLES]:
+        raise TagError(_unknown_task(unknown[0]))
+    if not (tasks and any(_is_selection(tasks, chain) for chain in _CHAINS)):
+        raise TagError(f"{' '.join(tasks)} is not a chain; tasks go in the order ASR S2TT S2ST, or MT TTS")
+    return tasks
+
+
 def _tag(tasks: tuple[str, ...], words: list[str]) -> Tag:
-    name = " ".join(tasks)
-    if not any(_is_selection(tasks, chain) for chain in _CHAINS):
-        raise TagError(f"{name} is not a chain; tasks go in the order ASR S2TT S2ST, or MT TTS")
+    name = " ".join(parse_chain(" ".join(tasks)))
     languages = _languages(words)
     if tasks == ("VC",) and len(languages) < 2:
         return Tag(tasks)
-    if _TRANSLATING.isdisjoint(tasks):
+    if not Tag(tasks).translates:
         if len(languages) != 1:
             raise TagError(f"{name} takes one language, as in [{name} English]")
     elif len(set(languages)) != 2 or len(languages) != 2:

@@ -7,6 +7,8 @@ import torch
 import transformers as T
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from speechlm.audio import read_audio
+from speechlm.data.manifest import Row, write_manifest
 from speechlm.decoder.decoder import save_decoder
 from speechlm.decoder.network import derive_vocabulary, load_network
 from speechlm.model import CONFIG, PROFILES, ModelConfig
@@ -124,6 +126,49 @@ def decoder(source, folder, input_levels=1):
     vocabulary = derive_vocabulary(source, UNITS, input_levels)
     save_decoder(load_network(None, vocabulary.config), vocabulary, folder, compact=False)
     return folder
+
+
+def corpus(folder, count=12):
+    """English and French rows with every field, cut from the two example recordings."""
+    folder.mkdir(exist_ok=True)
+    french, rows = read_audio(FRENCH, 16000), []
+    for number in range(count):
+        french.cut(0.9 + 0.1 * number, 1.7 + 0.15 * number).save(target := folder / f"{number}.wav")
+        words = " ".join(["ab", "ba cab", "a cab a"][(number + i) % 3] for i in range(2))
+        texts = {"text": f"{words} {'abc'[number % 3] * (1 + number // 3)}", "target_text": f"le {words} {number}"}
+        span = {"audio": ENGLISH, "start": 0.7 * number, "end": 0.7 * number + 0.7 + 0.8 * (number % 2)}
+        rows.append(Row("en", speaker=str(number % 3), target_language="fr", target_audio=target, **texts, **span))
+    write_manifest(rows, folder / "train.jsonl")
+    return folder / "train.jsonl"
+
+
+def training_config(folder):
+    """A config for every stage, on tiny parts."""
+    corpus(folder / "data")
+    for make, kind, name in (
+        (encoder, "whisper", "encoder"),
+        (backbone, "qwen2", "backbone"),
+        (codec, "mimi", "codec"),
+    ):
+        make(kind, folder / name)
+    brief = "{steps: 4, batch: 4, validations: 1, validation_examples: 2}"
+    (folder / "config.yaml").write_text(f"""
+output: run
+precision: fp32
+data: {{train: data/train.jsonl, held_out: 0.2}}
+tokenizer:
+  encoder: encoder
+  size: 16
+  levels: 2
+  projection: {{width: 16, bottleneck: 8, training: {brief}}}
+  probe: {brief}
+decoder:
+  backbone: backbone
+  training: {{steps: 8, batch: 7, learning_rate: 3e-3, row_tokens: 200, validations: 2, validation_examples: 2}}
+renderer: {{codec: codec, levels: 3, width: 16, heads: 2, blocks: 1, training: {brief}}}
+evaluate: null
+""")
+    return folder / "config.yaml"
 
 
 def model(folder, tags):

@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-from speechlm.cli import models, run
+from speechlm.cli import evaluate, models, prepare, run, train
 from speechlm.cli.common import complain
 from speechlm.errors import OptionError, SpeechLMError, TagError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
+app.command()(evaluate.evaluate)
+app.command()(prepare.prepare)
+app.command()(train.train)
 app.command()(models.tags)
 app.command()(models.export)
 

@@ -38,6 +38,7 @@ _DECODING_HELP = {
     "seed": "Default: 0, or random with --temperature.",
     "prefix": "The text must start with this.",
     "direct": "Use the tag itself, not a longer chain.",
+    "terms": "A glossary entry, source=target; repeat it for more.",
     "batch_size": "Segments decoded together.",
 }
 

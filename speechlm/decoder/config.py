@@ -7,7 +7,7 @@ from speechlm.storage.settings import Settings
 
 
 class DecoderConfig(Settings):
-    backbone: Source
+    backbone: Source | None  # None if it was trained from scratch
     architecture: str  # transformers' model_type
     start: tuple[NonNegativeInt, ...] = ()  # what the backbone expects before any text
     separator: NonNegativeInt

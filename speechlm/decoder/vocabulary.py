@@ -45,8 +45,8 @@ class Vocabulary:
             return self.encode(f" {content}" if content else "")
         return (content + self.config.first_unit).tolist()
 
-    def prompt(self, tag: Tag, source: str | Ids) -> list[Token]:
-        """`source` is text, or units of shape (time, levels)."""
+    def prompt(self, tag: Tag, source: str | Ids, terms: Sequence[str] = ()) -> list[Token]:
+        """`source` is text, or units of shape (time, levels). Glossary `terms` come before it, closed by the end."""
         config = self.config
         body: Sequence[Token]
         if isinstance(source, str) or config.input_levels == 1:
@@ -54,7 +54,8 @@ class Vocabulary:
         else:
             offsets = config.first_unit + config.units * np.arange(config.input_levels)
             body = list(map(tuple, (source[:, : config.input_levels] + offsets).tolist()))
-        return [*config.start, *self.encode(str(tag)), *body, config.separator]
+        glossary = [*self.part("; ".join(terms)), config.end] if terms else []
+        return [*config.start, *self.encode(str(tag)), *glossary, *body, config.separator]
 
     def to_text(self, tokens: Sequence[int]) -> str:
         return self.text.decode(list(tokens)).strip()

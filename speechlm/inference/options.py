@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from speechlm.errors import OptionError
 
 _MOST_BEAMS = 32
+_MOST_TERM_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Options:
     seed: int | None = None  # unset, it is 0, or random if text is sampled
     prefix: str = ""  # how the last text part must start
     direct: bool = False  # prompt with the tag itself, and not with a longer chain
+    terms: list[str] | None = None  # a glossary: "source=target", or just "target"
     batch_size: int = 16
 
     def __post_init__(self) -> None:
@@ -42,5 +44,9 @@ class Options:
             if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
                 span = f"{low} or more" if high == math.inf else f"from {low} to {high}"
                 raise OptionError(f"{name} must be a {'whole ' * whole}number, {span}, not {value!r}")
+        if isinstance(self.terms, str | dict) or not all(term.rpartition("=")[2].strip() for term in self.terms or ()):
+            raise OptionError("terms must be a list, each one source=target or just a target")
+        if sum(map(len, self.terms or ())) > _MOST_TERM_CHARACTERS:
+            raise OptionError(f"the terms may have {_MOST_TERM_CHARACTERS} characters in all")
         if self.temperature and max(self.beams, self.nbest) > 1:
             raise OptionError("beams and nbest search for the likeliest text, so they cannot go with a temperature")

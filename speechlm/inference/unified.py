@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from speechlm.audio import Audio
 from speechlm.errors import OptionError, TagError
 from speechlm.inference.engine import Limits, Piece
+from speechlm.inference.glossary import relevant_terms
 from speechlm.inference.options import Options
 from speechlm.inference.results import Problem, Segment
 from speechlm.languages import language_name
@@ -54,6 +55,8 @@ class UnifiedEngine:
             raise TagError(f"{tag} makes speech, and this model has no renderer")
         if options.prefix and chain.roles == ("speech",):
             raise OptionError(f"a prefix is the start of a text, and {chain} writes none")
+        if options.terms and not ("translation" in chain.roles and self.model.config.terms):
+            raise OptionError("terms are for translation, by a model trained with decoder.examples.terms")
         return chain
 
     def limits(self, tag: Tag) -> Limits:
@@ -76,7 +79,7 @@ class UnifiedEngine:
             "folder": str(model.folder),
             "fingerprint": next(iter(model.config.fingerprints.values()), None),
             "parts": {
-                name: getattr(config.read(model.folder / part / "config.json"), name).model_dump()
+                name: config.read(model.folder / part / "config.json").model_dump()[name]
                 for part, (config, name) in pretrained.items()
                 if model.has(part)
             },
@@ -114,9 +117,15 @@ class UnifiedEngine:
         for work in works:
             if not (work.over or chain.converts_voice):
                 source = work.heard.units if work.heard else work.latest
-                work.tokens = self.model.decoder.vocabulary.prompt(chain, source)
+                work.tokens = self.model.decoder.vocabulary.prompt(chain, source, self._terms(chain, work, options))
                 work.seed += zlib.crc32(repr(work.tokens).encode())  # it follows the piece, not its place in a batch
         return works
+
+    def _terms(self, chain: Tag, work: "Work", options: Options) -> list[str]:
+        if not (options.terms and work.heard):
+            return relevant_terms(options.terms or (), work.latest)
+        spelling = work.heard.spelling if self.model.tokenizer.spells(chain.source) else None
+        return relevant_terms(options.terms, spelling.text if spelling else None)
 
     def _hear(self, chain: Tag, pieces: Sequence[Piece], works: list["Work"]) -> None:
         tokenizer = self.model.tokenizer

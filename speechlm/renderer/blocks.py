@@ -1,5 +1,7 @@
 """The renderer's transformer block: a short convolution, rotary attention and a gated feed-forward layer."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,22 +21,43 @@ def rotation(length: int, head_width: int, like: Tensor) -> Tensor:
     return torch.stack([angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], -1)]).to(like.dtype)
 
 
+@dataclass
+class Memory:
+    """What a causal block keeps of the frames before, so that it can take one more at a time."""
+
+    tail: Tensor | None = None  # the convolution's last inputs
+    keys: Tensor | None = None
+    values: Tensor | None = None
+
+
 class Block(nn.Module):
-    def __init__(self, width: int, heads: int, hidden: int) -> None:
+    def __init__(self, width: int, heads: int, hidden: int, *, causal: bool) -> None:
         super().__init__()
-        self.heads = heads
-        self.conv = nn.Conv1d(width, width, _KERNEL, padding=_KERNEL // 2, groups=width, bias=False)
+        self.heads, self.causal = heads, causal
+        self.conv = nn.Conv1d(width, width, _KERNEL, padding=0 if causal else _KERNEL // 2, groups=width, bias=False)
         self.qkv = nn.Linear(width, 3 * width, bias=False)
         self.attention_out = nn.Linear(width, width, bias=False)
         self.gate_up = nn.Linear(width, 2 * hidden, bias=False)
         self.down = nn.Linear(hidden, width, bias=False)
 
-    def forward(self, x: Tensor, turn: Tensor, mask: Tensor) -> Tensor:
-        """`x` is (rows, frames, width), `turn` comes from `rotation`, and `mask` (rows, frames) is false on padding."""
-        x = x + self.conv((norm(x) * mask[..., None]).mT).mT
+    def forward(self, x: Tensor, turn: Tensor, mask: Tensor | None, memory: Memory | None = None) -> Tensor:
+        """`x` is (rows, frames, width), and `turn` comes from `rotation`.
+
+        `mask` (rows, frames) is false on padding; a causal block needs none, since padding comes last.
+        """
+        memory = memory or Memory()
+        near = (norm(x) if mask is None else norm(x) * mask[..., None]).mT
+        if self.causal:
+            near = F.pad(near, (_KERNEL - 1, 0)) if memory.tail is None else torch.cat([memory.tail, near], -1)
+            memory.tail = near[..., 1 - _KERNEL :]
+        x = x + self.conv(near).mT
         qk, v = self.qkv(norm(x)).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).split(2 * self.heads, 1)
         q, k = (qk * turn[0] + qk.roll(qk.shape[-1] // 2, -1) * turn[1]).chunk(2, 1)
-        attended = F.scaled_dot_product_attention(q, k, v, mask[:, None, None])
+        if memory.keys is not None and memory.values is not None:
+            k, v = torch.cat([memory.keys, k], 2), torch.cat([memory.values, v], 2)
+        memory.keys, memory.values = k, v
+        visible = None if mask is None else mask[:, None, None]
+        attended = F.scaled_dot_product_attention(q, k, v, visible, is_causal=self.causal and x.shape[1] > 1)
         x = x + self.attention_out(attended.transpose(1, 2).flatten(2))
         gate, up = self.gate_up(norm(x)).chunk(2, -1)
         return x + self.down(F.silu(gate) * up)

@@ -1,5 +1,7 @@
 """What a renderer is made of, and how it decodes."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat, PositiveInt
 
 from speechlm.storage.hub import Source
@@ -8,6 +10,7 @@ from speechlm.storage.settings import Settings
 
 class RendererConfig(Settings):
     codec: Source
+    method: Literal["soundstorm", "autoregressive"] = "soundstorm"
     units: PositiveInt = 2048
     unit_rate: PositiveFloat = 25
     frame_rate: PositiveFloat = 12.5  # the codec's

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from speechlm.audio import Audio
-from speechlm.renderer import soundstorm
+from speechlm.renderer import autoregressive, soundstorm
 from speechlm.renderer.codec import Codec, load_network
 from speechlm.renderer.config import RendererConfig
 from speechlm.renderer.network import Conditions, RendererNetwork
@@ -136,7 +136,8 @@ class Renderer:
             keep=torch.ones(len(batch), dtype=torch.bool, device=self.runtime.device),
         )
         chances = padded([window.chances for window in batch])
-        return soundstorm.generate(self.network, self.config, given, self.codec.codebooks, chances)
+        method = soundstorm if self.config.method == "soundstorm" else autoregressive
+        return method.generate(self.network, self.config, given, self.codec.codebooks, chances)
 
 
 @dataclass(frozen=True, eq=False)

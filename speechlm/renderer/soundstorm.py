@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from speechlm.renderer.config import RendererConfig
-from speechlm.renderer.network import Conditions, RendererNetwork
+from speechlm.renderer.network import Conditions, RendererNetwork, code_logits, unit_books
 
 
 def schedule(config: RendererConfig) -> list[tuple[int, float]]:
@@ -21,11 +21,11 @@ def guided_logits(
     if weight:
         given = Conditions(*(torch.cat([x, x]) for x in given))._replace(keep=torch.cat([given.keep, ~given.keep]))
         codes, known = torch.cat([codes, codes]), torch.cat([known, known])
-    hidden = network(given, codes, known, codes.new_full((len(codes),), level), books).float()
-    if weight:  # the head is linear, so the two predictions can be combined before it
-        conditional, unconditional = hidden.chunk(2)
-        hidden = conditional + weight * (conditional - unconditional)
-    return network.logits(hidden, level, books)
+    points, bias = network(given, codes, known, codes.new_full((len(codes),), level), books)
+    if weight:  # logits are linear in the points, so the two predictions can be combined before them
+        conditional, unconditional = points.chunk(2)
+        points = conditional + weight * (conditional - unconditional)
+    return code_logits(points, bias[0], unit_books(books[level, None])[0])
 
 
 def draw(odds: Tensor, chance: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
 """Files and folders that appear whole or not at all."""
 
+import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -41,6 +42,30 @@ def write_file(path: PathLike, data: bytes) -> None:
         return
     with staged(path) as draft:
         draft.write_bytes(data)
+
+
+def copy_tree(source: Path, target: Path, *, link: bool = False) -> None:
+    """Contents only: an installed model may be read-only, and one from the hub is made of symbolic links.
+
+    `link` shares each file's storage where the file system can.
+    """
+    if source.is_dir():
+        target.mkdir(parents=True)
+        for child in source.iterdir():
+            copy_tree(child, target / child.name, link=link)
+        return
+    with suppress(OSError):
+        if link:
+            return target.hardlink_to(source)
+    shutil.copyfile(source, target)
+
+
+def folder_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:24]
 
 
 def decode_text(data: bytes, name: str) -> str:

@@ -64,12 +64,14 @@ def from_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:
 
 
 def load_pretrained(
-    part: Path | None, source: Source, load: Loader, extend: Callable[[Any], None] = lambda _: None
+    part: Path | None, source: Source | None, load: Loader, extend: Callable[[Any], None] = lambda _: None
 ) -> Any:
     """The model of a part's folder, or the hub's if there is none. `extend` adds rows to the hub's model."""
     if part and (part / WHOLE).is_dir():
-        report(f"Loading {source.name}")
+        report(f"Loading the {part.name}")
         return load(part / WHOLE)
+    if source is None:
+        raise ModelError(f"{part} has no weights")
     folder = source.folder()
     report(f"Loading {source.name}")
     model = load(folder)
@@ -80,8 +82,8 @@ def load_pretrained(
     return model
 
 
-def save_pretrained(model: Any, part: Path, source: Source, load: Loader, *, compact: bool) -> None:
-    if not compact:
+def save_pretrained(model: Any, part: Path, source: Source | None, load: Loader, *, compact: bool) -> None:
+    if not (compact and source):
         with quietly():
             # The hub's own weight names load in every transformers release. Whisper's encoder is only half of
             # the model that they describe, so it keeps its own.

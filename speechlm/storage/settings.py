@@ -1,15 +1,17 @@
-"""Typed settings, as stored in a model's JSON files."""
+"""Typed settings, as in a model's JSON files and in training configs."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from speechlm.errors import ModelError, cause
 
+Share = Annotated[float, Field(ge=0, le=1)]
+
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def read(cls, path: Path) -> Self:

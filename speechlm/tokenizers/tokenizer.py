@@ -54,6 +54,11 @@ class Quantizer(nn.Module):
     def points(self, features: Tensor) -> Tensor:
         return self.projection(features) if self.projection else features
 
+    def quantized(self, features: Tensor) -> Tensor:
+        """The points that the units of (..., units, width) features stand for."""
+        points = self.points(features.reshape(-1, *features.shape[-2:]))
+        return self.codebook.decode(self.codebook.encode(points)).reshape(*features.shape[:-1], -1)
+
 
 class SpeechTokenizer:
     def __init__(
@@ -87,15 +92,24 @@ class SpeechTokenizer:
         network = load_pretrained(self._folder, self.config.encoder, load_network)
         return adapt(network.to(self.runtime.device, self.runtime.dtype), self.config.layers)
 
+    @property
+    def _block(self) -> int:
+        return _BLOCK_UNITS * self.config.pool * SAMPLE_RATE // ENCODER_RATE
+
+    @property
+    def most_samples(self) -> int:
+        return int(self.encoder.most_seconds * SAMPLE_RATE) // self._block * self._block
+
+    def check_length(self, samples: int) -> None:
+        if samples > self.most_samples:
+            seconds, most = samples / SAMPLE_RATE, self.most_samples / SAMPLE_RATE
+            raise AudioError(f"a clip of {seconds:.1f} s is over the encoder's limit of {most} s")
+
     def features(self, clips: Sequence[Samples]) -> Iterator[tuple[list[int], Tensor]]:
         """Batches of 16 kHz clips: their indexes, and their features of shape (clips, units, width)."""
-        block = _BLOCK_UNITS * self.config.pool * SAMPLE_RATE // ENCODER_RATE
-        most = int(self.encoder.most_seconds * SAMPLE_RATE) // block * block
-        by_length = defaultdict(list)
+        block, by_length = self._block, defaultdict(list)
         for index, clip in enumerate(clips):
-            if len(clip) > most:
-                seconds = len(clip) / SAMPLE_RATE
-                raise AudioError(f"a clip of {seconds:.1f} s is over the encoder's limit of {most / SAMPLE_RATE} s")
+            self.check_length(len(clip))
             by_length[max(1, -(-len(clip) // block)) * block].append(index)
         for length, indexes in by_length.items():
             size = max(1, _BATCH_SECONDS[self.runtime.device.type] * SAMPLE_RATE // length)

@@ -1,6 +1,5 @@
 """The decoder step on a CPU: one call into ONNX Runtime, which writes the caller's cache in place."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +15,7 @@ from speechlm.decoder.backends.slots import SlotCache
 from speechlm.decoder.vocabulary import Ids, Kind, Vocabulary
 from speechlm.errors import ModelError, cause
 from speechlm.progress import report
-from speechlm.storage.files import cached, staged
+from speechlm.storage.files import cached, folder_digest, staged
 
 _GRAPH_VERSION = 1  # raise it whenever `onnx_graph` writes something else
 
@@ -48,11 +47,7 @@ class QuantizedBackend:
                 report("Quantizing the decoder, once")
                 write_graph(network, vocabulary.heads, folder)
 
-        digest = hashlib.sha256()
-        for path in sorted(path for path in decoder.rglob("*") if path.is_file()):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        folder = cached(f"decoder-{_GRAPH_VERSION}-{digest.hexdigest()[:24]}", build)
+        folder = cached(f"decoder-{_GRAPH_VERSION}-{folder_digest(decoder)}", build)
         try:
             return cls(folder, vocabulary.heads) if any(folder.iterdir()) else None
         except Exception as error:  # the runtime's errors share no base class

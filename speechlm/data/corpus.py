@@ -1,0 +1,134 @@
+"""The manifests of a training run as one corpus: checked, counted, and split into training and held-out rows."""
+
+import hashlib
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from speechlm.audio import Audio
+from speechlm.data.manifest import Row, read_manifest
+from speechlm.data.overlap import refuse_overlap
+from speechlm.errors import InputError, cause
+from speechlm.progress import report
+from speechlm.storage.files import decode_text
+from speechlm.text.normalize import plain
+from speechlm.text.profiles import Profiles
+
+_MOST_HELD_OUT = 2000
+_PROFILE_SENTENCES = 20_000  # of each language
+
+
+class Half(NamedTuple):
+    """One language's part of a row."""
+
+    language: str | None
+    text: str | None
+    speaker: str | None
+    read: Callable[[int], Audio] | None
+
+
+def halves(row: Row) -> tuple[Half, Half]:
+    return (
+        Half(row.language, row.text, row.speaker, row.read_audio if row.audio else None),
+        Half(row.target_language, row.target_text, None, row.read_target_audio if row.target_audio else None),
+    )
+
+
+@dataclass(frozen=True)
+class Corpus:
+    train: Sequence[Path]
+    validation: Sequence[Path]
+    test: Sequence[Path]
+    plain_text: Mapping[str, Path]
+    threshold: int = -1  # with no validation manifests, a training row is held out if its lot is no higher
+    digests: tuple[str, str] = ("", "")  # of what is trained and validated on, and of what is tested on
+    rows_count: int = 0
+    clips: int = 0
+
+    def rows(self, split: str) -> Iterator[Row]:
+        """`split` is train, validation or test."""
+        if split == "test" or (split == "validation" and self.validation):
+            return _read(self.test if split == "test" else self.validation)
+        if self.validation:
+            return _read(self.train)
+        return (row for row in _read(self.train) if (_lot(row) <= self.threshold) == (split == "validation"))
+
+    def plain_rows(self, split: str) -> Iterator[Row]:
+        """One line in fifty is held out."""
+        for language, path in self.plain_text.items():
+            try:
+                with path.open("rb") as file:
+                    for number, line in enumerate(file, 1):
+                        text = decode_text(line, f"{path}:{number}").strip()
+                        if text and (number % 50 == 2) == (split == "validation"):
+                            yield Row(language, text=text, where=f"{path}:{number}")
+            except OSError as error:
+                raise InputError(f"cannot read {path}: {cause(error)}") from error
+
+    def surveyed(self, held_out: float) -> "Corpus":
+        """Read every row, so that a bad one is found before any work starts."""
+        report("Reading the manifests")
+        digest, counts = hashlib.sha256(), Counter[str]()
+
+        def counted(rows: Iterable[Row]) -> Iterator[Row]:
+            for row in rows:
+                digest.update(_identity(row))
+                counts.update(rows=1, clips=bool(row.audio) + bool(row.target_audio))
+                yield row
+
+        lots = heapq.nsmallest(_MOST_HELD_OUT, map(_lot, counted(_read(self.train))))
+        threshold = -1 if self.validation else lots[min(len(lots), max(1, round(held_out * counts["rows"]))) - 1]
+        corpus = replace(self, threshold=threshold, rows_count=counts["rows"], clips=counts["clips"])
+        if next(corpus.rows("train"), None) is None:
+            raise InputError("no row is left to train on once some are held out: the data needs more sentences")
+        if self.validation or self.test:
+            refuse_overlap(corpus.rows("train"), _read([*self.validation, *self.test]))
+        digest.update(f"{threshold} {counts['rows']}".encode())
+        for row in itertools.chain(_read(self.validation), self.plain_rows("train"), self.plain_rows("validation")):
+            digest.update(_identity(row))
+        tested = hashlib.sha256(b"".join(map(_identity, _read(self.test))))
+        return replace(corpus, digests=(digest.hexdigest(), tested.hexdigest()))
+
+    def profiles(self) -> Profiles:
+        seen = Counter[str]()
+
+        def sentences() -> Iterator[tuple[str, str]]:
+            for half in (half for row in self.rows("train") for half in halves(row)):
+                if half.language and half.text and seen[half.language] < _PROFILE_SENTENCES:
+                    seen[half.language] += 1
+                    yield half.language, half.text
+
+        return Profiles.of(sentences())
+
+
+def _read(manifests: Sequence[Path]) -> Iterator[Row]:
+    for path in manifests:
+        row = None
+        for row in read_manifest(path):
+            yield row
+        if row is None:
+            raise InputError(f"{path} has no rows")
+
+
+def _lot(row: Row) -> int:
+    """A number that is the same for rows which say the same, so that a sentence falls on one side of the split."""
+    texts = [(half.language, plain(half.text)) for half in halves(row) if half.text]
+    key = min(texts) if texts else (row.audio and row.audio.name, row.start)
+    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=8).digest())
+
+
+def _identity(row: Row) -> bytes:
+    """A sound file counts by its name and size, so that copying a corpus elsewhere does not start training again."""
+
+    def file(path: Path | None) -> tuple[str, int] | None:
+        try:
+            return (path.name, path.stat().st_size) if path else None
+        except OSError:
+            return None
+
+    texts = [half[:3] for half in halves(row)]
+    return repr((texts, row.start, row.end, file(row.audio), file(row.target_audio))).encode(errors="replace")

@@ -1,0 +1,142 @@
+"""Token sets: a corpus as units, codes and normalized text, in memory-mapped Arrow shards."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from speechlm.errors import InputError, cause
+from speechlm.storage.files import staged
+
+FORMAT = 1
+Grid = NDArray[np.int64]  # (time, levels)
+
+_NUMBERS = pa.list_(pa.uint16())  # a grid, row after row
+_SIDE = {
+    "language": pa.string(),
+    "text": pa.string(),
+    "speaker": pa.string(),
+    "units": _NUMBERS,
+    "altered": pa.list_(_NUMBERS),
+    "codes": _NUMBERS,
+}
+_PREFIXES = ("", "target_")
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One language's half of a row."""
+
+    language: str | None = None
+    text: str | None = None
+    speaker: str | None = None
+    units: Grid | None = None
+    altered: Sequence[Grid] = field(default_factory=list)  # the units of noisier or faster copies, for input only
+    codes: Grid | None = None
+
+
+Pair = tuple[Side, Side]
+
+
+@dataclass(frozen=True)
+class Header:
+    fingerprint: str | None  # of the tokenizer that made the units
+    unit_levels: int = 1
+    code_levels: int = 1
+    format: int = FORMAT
+
+
+def shard_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:06}.arrow"
+
+
+def write_shard(path: Path, pairs: Sequence[Pair], header: Header, problems: Sequence[str] = ()) -> None:
+    """`problems` says which clips were left out, and why."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return value.ravel().astype(np.uint16)
+        return list(map(cell, value)) if isinstance(value, list) else value
+
+    columns = {
+        prefix + name: pa.array([cell(getattr(pair[half], name)) for pair in pairs], kind)
+        for half, prefix in enumerate(_PREFIXES)
+        for name, kind in _SIDE.items()
+    }
+    table = pa.table(columns, metadata={"header": json.dumps(vars(header)), "problems": json.dumps(list(problems))})
+    with staged(path) as draft, pa.ipc.new_file(str(draft), table.schema) as writer:
+        writer.write_table(table)
+
+
+class TokenSet:
+    """Sides are numbered so that row i has 2i and 2i + 1, and `index ^ 1` is the other half."""
+
+    def __init__(self, folder: Path, fingerprint: str | None) -> None:
+        self._arguments = (folder, fingerprint)
+        self._tables = [_open(path, fingerprint) for path in sorted(folder.glob("*.arrow"))]
+        self._ends = np.cumsum([0, *(2 * len(table) for table in self._tables)])
+        self.header = _header(self._tables[0]) if self._tables else Header(fingerprint)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TokenSet, self._arguments  # a worker process maps the files again, and is not sent their contents
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def __getitem__(self, index: int) -> Side:
+        shard = int(np.searchsorted(self._ends, index, side="right")) - 1
+        row, half = divmod(int(index - self._ends[shard]), 2)
+        cells = {name: self._tables[shard].column(_PREFIXES[half] + name)[row] for name in _SIDE}
+
+        def grid(cell: Any, levels: int) -> Any:
+            return cell.values.to_numpy().astype(np.int64).reshape(-1, levels) if cell.is_valid else None
+
+        return Side(
+            *(cells[name].as_py() for name in ("language", "text", "speaker")),
+            units=grid(cells["units"], self.header.unit_levels),
+            altered=[grid(cell, self.header.unit_levels) for cell in cells["altered"].values],
+            codes=grid(cells["codes"], self.header.code_levels),
+        )
+
+    def has(self, name: str) -> NDArray[np.bool_]:
+        """For every side, whether it has this field."""
+        return self._by_side(name, lambda column: column.is_valid().to_numpy(), bool)
+
+    def labels(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
+        """For every side, the number of its language or speaker, or -1; and the names in the order of the numbers."""
+        found = {value for t in self._tables for p in _PREFIXES for value in pc.unique(t[p + name]).to_pylist()}
+        names = sorted(found - {None})
+        known = pa.array(names, pa.string())
+        return self._by_side(name, lambda column: pc.index_in(column, known).fill_null(-1).to_numpy(), np.int32), names
+
+    def problems(self) -> Iterator[str]:
+        for table in self._tables:
+            yield from json.loads(table.schema.metadata[b"problems"])
+
+    def _by_side(self, name: str, convert: Any, dtype: Any) -> Any:
+        shards = [np.stack([convert(t[prefix + name]) for prefix in _PREFIXES], 1).ravel() for t in self._tables]
+        return np.concatenate([np.zeros(0, dtype), *shards]).astype(dtype, copy=False)
+
+
+def _header(table: Any) -> Header:
+    return Header(**json.loads(table.schema.metadata[b"header"]))
+
+
+def _open(path: Path, fingerprint: str | None) -> Any:
+    try:
+        with pa.memory_map(str(path)) as file:
+            table = pa.ipc.open_file(file).read_all()
+        header = _header(table)
+    except (OSError, pa.ArrowException, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, so delete its folder to have it made again: {cause(error)}") from error
+    if header.format != FORMAT:
+        raise InputError(f"{path} has format {header.format}, and this release reads {FORMAT}; upgrade speechlm")
+    if header.fingerprint != fingerprint:
+        raise InputError(f"{path} holds the units of another tokenizer")
+    return table

@@ -1,0 +1,146 @@
+"""One config's run: where each stage's folder is, and which parts are trained or kept.
+
+A stage's folder is named after a hash of all that decides its result. A finished stage is therefore skipped for as
+long as it matches, and a changed config never overwrites what an earlier one made.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from speechlm.data.corpus import Corpus
+from speechlm.data.token_sets import TokenSet
+from speechlm.errors import OptionError
+from speechlm.model import Model
+from speechlm.runtime import Runtime
+from speechlm.storage.files import folder_digest
+from speechlm.storage.hub import TEXT_FILES, WEIGHT_FILES, Source
+from speechlm.storage.settings import Settings
+from speechlm.tasks import Tag
+from speechlm.tokenizers.tokenizer import SpeechTokenizer
+from speechlm.training.config import NEUTRAL_KEYS, Config, RendererStage, TokenizerStage
+
+PART, FINISHED = "part", "finished"
+DEFAULT_BACKBONE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def _leaves(value: Any, path: str = "") -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {path: value}
+    branches = (_leaves(item, f"{path}.{key}") for key, item in value.items() if key not in NEUTRAL_KEYS)
+    return {place: leaf for branch in branches for place, leaf in branch.items()}
+
+
+def _key(*things: Any) -> str:
+    """Settings count by how they differ from their defaults, so that a key added in a later release changes no hash."""
+
+    def decisive(thing: Any) -> Any:
+        if not isinstance(thing, Settings):
+            return thing
+        given, default = (_leaves(settings.model_dump(mode="json")) for settings in (thing, type(thing)()))
+        return {place: given.get(place) for place in given | default if given.get(place) != default.get(place)}
+
+    return hashlib.sha256(json.dumps(list(map(decisive, things)), sort_keys=True).encode()).hexdigest()[:10]
+
+
+@dataclass(frozen=True)
+class Project:
+    config: Config
+    corpus: Corpus
+    runtime: Runtime
+
+    @cached_property
+    def base(self) -> Model | None:
+        return Model(self.config.start_from, self.runtime) if self.config.start_from else None
+
+    @cached_property
+    def tokenizer_stage(self) -> TokenizerStage | None:
+        """None if there is none to fit: the one of `start_from` is kept, or there is no sound."""
+        kept = self.base and self.base.has("tokenizer")
+        return self.config.tokenizer or (TokenizerStage() if self.corpus.clips and not kept else None)
+
+    @cached_property
+    def renderer_stage(self) -> RendererStage | None:
+        speaks = any(weight and Tag(tuple(chain.split())).speaks for chain, weight in self.config.decoder.tasks.items())
+        needed = speaks and self.corpus.clips and not self._kept("renderer")
+        return self.config.renderer or (RendererStage() if needed else None)
+
+    @property
+    def continues_decoder(self) -> bool:
+        return self.base is not None and self.config.decoder.backbone is None and not self.config.decoder.scratch
+
+    def _kept(self, part: str) -> Path | None:
+        """A renderer knows only the units of its own tokenizer, so it goes when that does."""
+        return self.base.folder / part if self.base and self.base.has(part) and not self.tokenizer_stage else None
+
+    def check(self) -> None:
+        """Refuse what would otherwise fail after the first stages had run."""
+        config, output = self.config, self.config.output / "model"
+        if self.base and self.base.folder == output.resolve():
+            raise OptionError(f"start_from is {output}, which this run would replace; choose another output")
+        if output.exists() and not (output / FINISHED).exists():
+            raise OptionError(f"{output} was not made by speechlm train, and would be replaced; choose another output")
+        if (config.tokenizer or config.renderer) and not self.corpus.clips:
+            raise OptionError("a tokenizer or a renderer needs sound to train on, and no training row has audio")
+        kept = self.tokenizer if self._kept("tokenizer") else None
+        levels = kept.config.levels if kept else self.tokenizer_stage.levels if self.tokenizer_stage else 1
+        if config.decoder.input_levels > levels:
+            raise OptionError(f"decoder.input_levels is {config.decoder.input_levels}, but the tokenizer has {levels}")
+        if config.renderer and config.renderer.voice and not config.renderer.voice.is_file():
+            raise OptionError(f"renderer.voice: there is no file {config.renderer.voice}")
+
+    def fetch(self) -> None:
+        """Download what the unfinished stages start from, so that a wrong name stops the run at once."""
+        names = {
+            "tokenizer": self.tokenizer_stage and self.tokenizer_stage.encoder,
+            "renderer": self.renderer_stage and self.renderer_stage.codec,
+            "decoder": not self.continues_decoder and (self.config.decoder.backbone or DEFAULT_BACKBONE),
+        }
+        for stage, name in names.items():
+            if name and not self.finished(stage):
+                Source(name=name).folder(
+                    TEXT_FILES if stage == "decoder" and self.config.decoder.scratch else WEIGHT_FILES
+                )
+
+    @cached_property
+    def folders(self) -> dict[str, Path]:
+        """Of the stages that this config has, in their order."""
+        config, data, renderer = self.config, self.corpus.digests[0], self.renderer_stage
+        common = (data, config.seed, config.precision)
+        tokenizer = _key(
+            *common, self.tokenizer_stage, self._kept("tokenizer") and self.base and self.base.config.fingerprints
+        )
+        units = _key(tokenizer, config.data.augment)
+        start = folder_digest(self.base.folder / "decoder") if self.base and self.continues_decoder else None
+        keys = {
+            "tokenizer": self.tokenizer_stage and tokenizer,
+            "tokens": _key(units, renderer and [renderer.codec, renderer.levels]),
+            "decoder": _key(units, config.decoder, start),
+            "renderer": renderer and _key(tokenizer, renderer),
+        }
+        kept = self._kept("renderer")
+        keys["model"] = _key(keys["decoder"], keys["renderer"] or (kept and folder_digest(kept)))
+        keys["evaluate"] = config.evaluate and _key(keys["model"], config.evaluate, self.corpus.digests[1])
+        return {name: config.output / f"{name}-{key}" for name, key in keys.items() if key}
+
+    def finished(self, stage: str) -> bool:
+        return (self.folders[stage] / FINISHED).exists()
+
+    def part(self, name: str) -> Path | None:
+        """The folder that the model's tokenizer, decoder or renderer comes from."""
+        return self.folders[name] / PART if name in self.folders else self._kept(name)
+
+    @cached_property
+    def tokenizer(self) -> SpeechTokenizer | None:
+        folder = self.folders["tokenizer"] / PART if self.tokenizer_stage else self._kept("tokenizer")
+        return SpeechTokenizer.load(folder, self.runtime) if folder else None
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        return self.tokenizer.fingerprint() if self.tokenizer else None
+
+    def tokens(self, name: str) -> TokenSet:
+        return TokenSet(self.folders["tokens"] / name, self.fingerprint)

@@ -1,0 +1,53 @@
+"""Tokenizing the corpus."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from speechlm.data.tokenizing import Tokenizing
+from speechlm.errors import InputError
+from speechlm.renderer import codec
+from speechlm.storage.files import write_file
+from speechlm.storage.hub import Source
+from speechlm.storage.pretrained import load_pretrained
+from speechlm.training.cluster import Cluster
+from speechlm.training.journal import log
+from speechlm.training.project import Project
+
+
+def load_codec(project: Project) -> codec.Codec | None:
+    """Only a renderer that is to be trained needs codes."""
+    if not (stage := project.renderer_stage):
+        return None
+    network = load_pretrained(None, Source(name=stage.codec).pinned(), codec.load_network)
+    return codec.Codec(network.to(project.runtime.device), stage.levels)
+
+
+def run(project: Project, folder: Path, cluster: Cluster) -> None:
+    def write() -> None:
+        corpus, share = project.corpus, (cluster.rank, cluster.size)
+        exact = Tokenizing(project.tokenizer, load_codec(project), seed=project.config.seed)
+        altered = replace(exact, augmentation=project.config.data.augment)
+        altered.write(corpus.rows("train"), folder / "train", *share, total=corpus.rows_count)
+        exact.write(corpus.rows("validation"), folder / "validation", *share)
+        for split in ("train", "validation"):
+            Tokenizing(None).write(corpus.plain_rows(split), folder / f"plain-{split}", *share)
+        if cluster.first and corpus.clips:
+            exact.write_silences(folder / "silences")
+
+    cluster.on_each(write)
+    cluster.on_first(lambda: _account(project, folder))
+
+
+def _account(project: Project, folder: Path) -> None:
+    sets = [project.tokens(split) for split in ("train", "validation")]
+    clips = int(sum(tokens.has("units").sum() for tokens in sets))
+    log.info("tokens: %d training and %d held-out rows, with %d clips", len(sets[0]) // 2, len(sets[1]) // 2, clips)
+    if problems := [problem for tokens in sets for problem in tokens.problems()]:
+        write_file(
+            listing := folder / "unreadable.txt", "".join(f"{line}\n" for line in problems).encode(errors="replace")
+        )
+        count = f"{len(problems)} of {clips + len(problems)} clips"
+        message = f"{count} cannot be used, as {listing} lists; the first: {problems[0]}"
+        if len(problems) > clips:
+            raise InputError(message)
+        log.warning("%s", message)
