@@ -10,6 +10,7 @@ from speechlm.errors import TagError
 
 # ISO's own names for these are not the ones that people type.
 _COMMON_NAMES = {"el": "Greek", "cmn": "Mandarin", "yue": "Cantonese", "pa": "Punjabi", "ps": "Pashto", "ky": "Kyrgyz"}
+UNSPACED = ("zh", "cmn", "yue", "ja", "th", "lo", "km", "my", "bo")  # written with no spaces between words
 _LOCALE = re.compile(r"([a-z]{2,3})([-_]([a-z]{2}|[a-z]{4}|\d{3}))+")
 
 

@@ -7,7 +7,5 @@ rdzv_backend: static
 same_network: true
 deepspeed_config:
   zero_stage: 2
-  # The embeddings are resized before they are sharded.
-  zero3_init_flag: false
   # The other launchers write the whole environment, access tokens included, to .deepspeed_env.
   deepspeed_multinode_launcher: standard

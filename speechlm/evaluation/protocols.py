@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from speechlm.errors import OptionError
+from speechlm.languages import UNSPACED
 from speechlm.storage.files import read_text
 from speechlm.storage.hub import Source
 from speechlm.text.normalize import clean, plain
@@ -15,9 +16,8 @@ from speechlm.text.spoken import spoken
 Normalizer = Callable[[str, str], str]  # a text and its language
 
 _CHINESE = ("zh", "cmn", "yue")
-_UNSPACED = (*_CHINESE, "ja", "th", "lo", "km", "my", "bo")
 # sacrebleu's own choices for Japanese and Korean need MeCab.
-_TOKENIZERS = {**dict.fromkeys((*_UNSPACED, "ko"), "char"), **dict.fromkeys(_CHINESE, "zh")}
+_TOKENIZERS = {**dict.fromkeys((*UNSPACED, "ko"), "char"), **dict.fromkeys(_CHINESE, "zh")}
 _WHISPER = Source(name="openai/whisper-small", revision="973afd24965f72e36ca33b3055d56a652f456b4d")
 
 
@@ -31,7 +31,7 @@ class Protocol:
 
     def words(self, text: str, language: str) -> str:
         """Where words are written with no spaces, each character counts as one."""
-        by_character = language in _UNSPACED and language in self.tokenizers
+        by_character = language in UNSPACED and language in self.tokenizers
         return " ".join("".join(text.split())) if by_character else text
 
 

@@ -14,6 +14,7 @@ from speechlm.inference.engine import Engine, Piece
 from speechlm.inference.results import Alternative, Problem, Result, Segment
 from speechlm.inference.segmentation import segment
 from speechlm.inference.voice import clearest
+from speechlm.languages import UNSPACED
 from speechlm.storage.files import decode_text, read_text
 from speechlm.tasks import Tag
 from speechlm.text.normalize import EMOJI, clean, has_words
@@ -22,7 +23,6 @@ from speechlm.text.spoken import spoken
 
 _RATE = 16_000
 _SENTENCE_PAUSE, _LINE_PAUSE, _LONGEST_PAUSE = 0.1, 0.3, 1.0  # seconds added between spoken segments
-_UNSPACED = {"zh", "cmn", "yue", "ja", "th", "lo", "km", "my"}
 
 
 @dataclass(eq=False)
@@ -106,7 +106,7 @@ def finish(job: Job, tag: Tag, chain: Tag, engine: Engine, nbest: int) -> Result
         lines: list[list[str]] = [[] for _ in range(job.lines)]
         for slot, text in zip(job.slots, texts, strict=True):
             lines[slot.line] += [text] if text else []
-        return "\n".join(("" if language in _UNSPACED else " ").join(line) for line in lines)
+        return "\n".join(("" if language in UNSPACED else " ").join(line) for line in lines)
 
     roles = chain.roles[: chain.tasks.index(tag.tasks[-1]) + 1]
     language = tag.target or tag.source

@@ -10,6 +10,7 @@ import torch
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
 from accelerate.utils import gather_object
 from torch import Tensor, nn
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from speechlm.errors import SpeechLMError, TrainingError
 from speechlm.runtime import Runtime
@@ -43,8 +44,9 @@ class Cluster:
         self.zero_stage = 0
         if self.deepspeed:
             plugin = accelerator.state.deepspeed_plugin
-            if plugin.zero3_init_flag:
-                raise TrainingError("set zero3_init_flag to false: the embeddings must be resized before sharding")
+            # Else transformers shards every model as it loads it, under ZeRO-3: the encoder and the codec too, and the
+            # backbone before its embeddings are resized.
+            unset_hf_deepspeed_config()
             self.zero_stage, self._deepspeed_config = plugin.zero_stage, copy.deepcopy(plugin.deepspeed_config)
 
     @property

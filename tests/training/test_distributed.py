@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -43,25 +43,18 @@ def start(tmp_path):
     kill(started)
 
 
-def descendants(pid):
-    children = [
-        int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
-    ]
-    return [*children, *(later for child in children for later in descendants(child))]
-
-
 def kill(processes):
-    running = [process.pid for process in processes if process.poll() is None]
-    for pid in [*running, *(child for pid in running for child in descendants(pid))]:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-    for process in processes:
-        process.wait()
+    parents = [psutil.Process(process.pid) for process in processes if process.poll() is None]
+    doomed = [*parents, *(child for parent in parents for child in parent.children(recursive=True))]
+    for process in doomed:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(doomed, timeout=3)
 
 
 def finish(processes, status=0):
     for process in processes:
-        assert process.wait(timeout=300) == status, process.log.read_text()[-3000:]
+        assert process.wait(timeout=240) == status, process.log.read_text()[-3000:]
     return processes[0].log.read_text()
 
 
@@ -113,7 +106,10 @@ def test_two_machines_reach_the_weights_of_one_process_even_if_killed(trained, t
     assert len(list(tokenized.glob("decoder-*/step-*/pytorch_model/*optim_states.pt"))) == 2
     for part in ("decoder", "renderer"):
         assert_same_weights(tokenized, trained.parent / "run", part)
-    assert cli("run", "mt en fr", "A cab.", "--model", tokenized / "model").out.startswith("L")
+    ours, theirs = (
+        cli("run", "mt en fr", "A cab.", "-m", run / "model") for run in (tokenized, trained.parent / "run")
+    )
+    assert ours.status == 0 and ours.out == theirs.out
 
 
 def test_a_killed_run_ends_exactly_as_an_unbroken_one(trained, tokenized, start):

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import speechlm
+from speechlm.data.examples import ExampleOptions
 from speechlm.data.manifest import read_manifest, write_manifest
 from speechlm.training.learners.decoder import DecoderLearner
 
@@ -65,7 +66,7 @@ def test_lora_changes_linear_layers_by_its_rank_and_norms_not_at_all(train, trai
 
 def test_from_scratch_with_rvq_input_every_option_and_an_autoregressive_renderer(train, tokenized, tmp_path):
     (tmp_path / "plain.txt").write_text("Some ordinary text.\n\nAnd more.\n" * 3)
-    options = "{prefixes: 0.5, shuffled_chunks: 0.5, silence: 0.2, fillers: 0.5, recognition_noise: 0.5, terms: 0.5, agreement: 1}"
+    options = dict.fromkeys(ExampleOptions.model_fields, 0.3)
     decoder = [
         "scratch=true",
         "shape.num_hidden_layers=1",
