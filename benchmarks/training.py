@@ -64,10 +64,19 @@ def main(path: str, *overrides: str) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         feeds = (training, loop.Feed(type(training.mixture)([], 0), training.make))
-        loop.train("decoder", DecoderLearner(network, vocabulary.config, config.decoder), feeds, schedule, Path(folder), cluster)
+        loop.train(
+            "decoder",
+            DecoderLearner(network, vocabulary.config, config.decoder),
+            feeds,
+            schedule,
+            Path(folder),
+            cluster,
+        )
         entries = map(json.loads, (Path(folder) / "log.jsonl").read_text().splitlines())
         rates = [entry["train"]["tokens_per_second"] for entry in entries if "train" in entry]
-        ours = tokens / sum(sum(e.size for e in step) / rate for step, rate in zip(steps[WARMUP:], rates[WARMUP:], strict=True))
+        ours = tokens / sum(
+            sum(e.size for e in step) / rate for step, rate in zip(steps[WARMUP:], rates[WARMUP:], strict=True)
+        )
 
         clock = Clock()
         arguments = TrainingArguments(

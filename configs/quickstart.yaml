@@ -14,7 +14,7 @@ tokenizer:
   probe: {steps: 100, batch: 12}
 
 decoder:
-  training: {steps: 30, batch: 12, learning_rate: 3e-4, validations: 3, validation_examples: 3}
+  training: {steps: 30, minutes: 4, batch: 12, learning_rate: 3e-4, validations: 3, validation_examples: 3}
 
 renderer:
   width: 128

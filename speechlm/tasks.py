@@ -59,6 +59,10 @@ class Tag:
     def converts_voice(self) -> bool:
         return self.tasks == ("VC",)
 
+    def roles_for(self, asked: "Tag") -> tuple[Role, ...]:
+        """The parts of this chain that are written to answer `asked`: all up to the last that it wants."""
+        return self.roles[: self.tasks.index(asked.tasks[-1]) + 1]
+
     def language_of(self, role: Role) -> str | None:
         return self.source if role == "transcript" else self.target or self.source
 

@@ -58,7 +58,7 @@ class Vocabulary:
         return [*config.start, *self.encode(str(tag)), *glossary, *body, config.separator]
 
     def to_text(self, tokens: Sequence[int]) -> str:
-        return self.text.decode(list(tokens)).strip()
+        return " ".join(self.text.decode(list(tokens)).split())
 
     def to_units(self, tokens: Sequence[int]) -> Ids:
         return np.array(tokens, np.int64) - self.config.first_unit

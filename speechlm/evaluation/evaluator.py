@@ -135,7 +135,7 @@ def _collect(
 def _hypothesis(answer: Answer, number: int, tag: Tag, chain: Tag) -> Hypothesis:
     case, outcome = answer.case, answer.outcome
     result = outcome.to_dict() if isinstance(outcome, Result) else {}
-    written = chain.roles[: chain.tasks.index(tag.tasks[-1]) + 1]
+    written = chain.roles_for(tag)
     return Hypothesis(
         number=number,
         id=case.row.id,

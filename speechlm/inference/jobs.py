@@ -108,7 +108,7 @@ def finish(job: Job, tag: Tag, chain: Tag, engine: Engine, nbest: int) -> Result
             lines[slot.line] += [text] if text else []
         return "\n".join(("" if language in UNSPACED else " ").join(line) for line in lines)
 
-    roles = chain.roles[: chain.tasks.index(tag.tasks[-1]) + 1]
+    roles = chain.roles_for(tag)
     language = tag.target or tag.source
     return Result(
         tag=str(tag),

@@ -17,6 +17,7 @@ from speechlm.tasks import Tag, parse_tag
 
 _BATCHES_AHEAD = 4  # inputs are read until there are this many batches to sort by length
 _LONGEST_PREFIX = 1000
+_MOST_HYPOTHESES = 64  # in a batch, since each has a row of the cache
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,13 @@ class SpeechLM:
 
     def _finished(self, call: _Call, waiting: Sequence[jobs.Job | InputError]) -> list[Result | InputError]:
         todo = [(slot, slot.piece) for job in waiting if isinstance(job, jobs.Job) for slot in job.slots if slot.piece]
+        options, beams = call.options, max(call.options.beams, call.options.nbest)
+        size = options.batch_size if beams == 1 else min(options.batch_size, _MOST_HYPOTHESES // beams)
         todo.sort(key=lambda pair: -_length(pair[1]))
         with self._busy, listening(call.progress):
-            for start in range(0, len(todo), call.options.batch_size):
+            for start in range(0, len(todo), size):
                 report("Segments", start, len(todo))
-                slots, pieces = zip(*todo[start : start + call.options.batch_size], strict=True)
+                slots, pieces = zip(*todo[start : start + size], strict=True)
                 for slot, segment in zip(slots, self.engine.answer(call.tag, pieces, call.options), strict=True):
                     slot.segment = segment
                 report("Segments", start + len(slots), len(todo))

@@ -161,7 +161,7 @@ class UnifiedEngine:
         from speechlm.decoder.context import Context
         from speechlm.inference.parts import PARTS
 
-        roles = chain.roles[: chain.tasks.index(tag.tasks[-1]) + 1]
+        roles = chain.roles_for(tag)
         texts = [role for role in roles if role != "speech"]
         positions = max(len(work.tokens) for work in works) + sum(_ROOM[role] for role in roles)
         context = Context(self.model.decoder.backend, len(works), positions)

@@ -5,7 +5,7 @@ import regex
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Gen|Sen|Rep|Gov|Capt|Lt|Col|Sgt|Rev|vs|cf|MM|Mme|Mlle|Sra|Srta|av|apr"
 _SENTENCE_END = regex.compile(
     rf"""(?x)
-    (?<= [\p{{Sentence_Terminal}}] (?: ["'’”)\]] | \ ?» )* )
+    (?<= [\p{{Sentence_Terminal}}] (?: ["'’”)\]] | \ ?» ){{0,4}} )
     (?<! \b(?: {_TITLES} | \p{{Lu}} | \p{{L}}\.\p{{L}} ) \. )    # a title or an initial
     (?<! ^\d{{1,3}}\. )                                           # the number of a list item
     (?! (?<= \b(?:No|no|pp?|[Ff]ig|[Vv]ol)\. ) \ \d )

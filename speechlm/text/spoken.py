@@ -108,7 +108,7 @@ class _Reader:
     def read(self, text: str) -> str:
         words = self.words
         group = "," if words.decimal_mark == "." else "[ .]"
-        number = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?!\d)|\d+)(?:[{words.decimal_mark}.]\d+)*"
+        number = rf"(?<!\d)(?:[1-9]\d{{0,2}}(?:{group}\d{{3}}){{1,4}}(?!\d)|\d++)(?:[{words.decimal_mark}.]\d++){{0,4}}"
         nouns = "|".join(map(regex.escape, sorted(words.nouns, key=len, reverse=True)))
         scale = r"(?P<scale> (?:thousand|[mb]illions?|trillion|milliards?)\b)?"
         clock = (

@@ -69,5 +69,5 @@ def _plot(shares: np.ndarray, rates: dict[str, dict[str, float]], path: Path) ->
     use.legend()
     bars = {f"{name}\n{language}": rate for name, values in rates.items() for language, rate in values.items()}
     errors.bar_label(errors.bar(list(bars), list(bars.values())))
-    errors.set(title="Character error rate", ylabel="percent")
+    errors.set(title="Character error rate", ylabel="percent", ymargin=0.1)
     figure.savefig(path, dpi=110)
