@@ -153,9 +153,12 @@ class UnifiedEngine:
             self._check_language(work, "text", work.latest, chain)
 
     def _check_language(self, work: "Work", what: str, text: str, chain: Tag) -> None:
-        if chain.source and (other := self.model.profiles.likelier(text, chain.source)):
-            message = f"the {what} seems to be {language_name(other)}, not {language_name(chain.source)}"
+        profiles, language = self.model.profiles, chain.source or ""
+        if other := profiles.likelier(text, language):
+            message = f"the {what} seems to be {language_name(other)}, not {language_name(language)}"
             work.problems.append(Problem("language", message))
+        elif profiles.foreign(text, language):
+            work.problems.append(Problem("language", f"the {what} is not in the letters of {language_name(language)}"))
 
     def _decode(self, tag: Tag, chain: Tag, works: list["Work"], options: Options) -> None:
         from speechlm.decoder.context import Context

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -78,12 +78,19 @@ def _section(annotation: Any) -> type[BaseModel] | None:
 
 
 def _with_defaults(kind: type[BaseModel], values: dict[str, Any], default: Any) -> dict[str, Any]:
-    """A section that gives only some keys keeps the rest of its default. Any stated limit replaces the default one."""
+    """A section that gives only some keys keeps the rest of its default, but a stated limit replaces the default one.
+
+    A choice among words is put in lower case.
+    """
     kept = default.model_dump(exclude_unset=True) if isinstance(default, BaseModel) else {}
     merged = {key: value for key, value in kept.items() if key not in _LIMITS or _LIMITS.isdisjoint(values)} | values
     for key, field in kind.model_fields.items():
         if isinstance(merged.get(key), dict) and (section := _section(field.annotation)):
             merged[key] = _with_defaults(section, merged[key], field.default)
+        elif isinstance(merged.get(key), str) and Literal in map(
+            get_origin, (field.annotation, *get_args(field.annotation))
+        ):
+            merged[key] = merged[key].lower()
     return merged
 
 

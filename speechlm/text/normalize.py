@@ -15,8 +15,8 @@ _PLAIN_MARKS = str.maketrans(
 # A flag, or a pictograph with its modifiers. Signs such as © count only when drawn as emoji.
 _PICTURE = r"(?:\p{Emoji_Presentation}|[\p{Extended_Pictographic}--[©®™‼⁉]]|\p{Extended_Pictographic}(?=\uFE0F))"
 EMOJI = regex.compile(rf"(?V1)(?:{_PICTURE}[\uFE0F\u200D]*)+")
-# The two joiners are left in: they are part of the spelling of Persian and Indic words.
-_INVISIBLE = regex.compile(r"(?V1)[[\p{Cc}\p{Cf}\p{Cs}\uFE0F]--[\s\u200C\u200D]]")
+# Terminal colours too. The two joiners are left in: they are part of the spelling of Persian and Indic words.
+_INVISIBLE = regex.compile(r"(?V1)\x1b\[[\d;]*m|[[\p{Cc}\p{Cf}\p{Cs}\uFE0F]--[\s\u200C\u200D]]")
 _WIDE_OR_JOINED = regex.compile(r"[\uFB00-\uFB06\uFF10-\uFF19\uFF21-\uFF3A\uFF41-\uFF5A]")
 _ENDED = regex.compile(r"[\p{Sentence_Terminal},;:][\p{Pe}\p{Pf}\"'\s]*$")
 _FIRST_LETTER = regex.compile(r"(^[^\p{L}\p{N}]*|[!?]\s+)(\p{Ll})(?!\p{Lu})")

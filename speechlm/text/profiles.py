@@ -8,6 +8,7 @@ from speechlm.storage.settings import Settings
 from speechlm.text.normalize import plain
 
 _TRIPLES = 3000  # kept for each language
+_LARGEST_ALPHABET = 150  # with more letters, the commonest triples miss many of them
 _RARE = 2e-5  # added to every share, so that a name or a misspelling cannot decide alone
 _MARGIN, _MARGIN_EACH = 12.0, 0.4  # nats in all, and for each triple, by which another language must win
 
@@ -35,6 +36,12 @@ class Profiles(Settings):
                 for language, count in counts.items()
             }
         )
+
+    def foreign(self, text: str, language: str) -> bool:
+        """Whether most letters of `text` are unknown in a language that is written with a small alphabet."""
+        alphabet = set("".join(self.languages.get(language, ())))
+        letters = [letter for letter in plain(text) if letter.isalpha()]
+        return 0 < len(alphabet) < _LARGEST_ALPHABET and 2 * sum(c not in alphabet for c in letters) > len(letters)
 
     def likelier(self, text: str, language: str) -> str | None:
         """Another language that fits `text` clearly better, if there is one."""

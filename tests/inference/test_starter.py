@@ -97,6 +97,7 @@ def test_what_is_not_speech_gives_no_words(starter, sound):
 def test_the_wrong_language_is_reported(starter):
     assert "language" in kinds(starter.run("asr en", FRENCH))
     assert "language" in kinds(starter.run("mt fr en", "Where is the nearest train station?"))
+    assert "language" in kinds(starter.run("mt fr en", "Где вокзал?"))
     assert not starter.run("asr fr", FRENCH).warnings
 
 

@@ -29,6 +29,7 @@ def test_the_shipped_configs_are_valid(path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "# A title\n---\n" + CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("learning_rate", "Learning-Rate").replace("data", "DATA").replace("ASR S2TT", "asr ast"),
+        CLEAN + "precision: Auto\n",
         CLEAN.replace("1e-4", '"0.0001"').replace("a.jsonl", "[a.jsonl]"),
     ],
 )
