@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from speechlm.data.manifest import read_manifest, write_manifest
@@ -18,7 +17,7 @@ path, *overrides = sys.argv[1:]
 rows = [row for manifest in read_settings(Config, path, overrides).data.train for row in read_manifest(manifest)]
 for times in (1, 10):
     with tempfile.TemporaryDirectory() as folder:
-        write_manifest((replace(row, id=None) for row in rows * times), manifest := Path(folder) / "train.jsonl")
+        write_manifest(rows * times, manifest := Path(folder) / "train.jsonl")
         for stage in ("tokenizer", "tokens"):
             changes = [*overrides, f"output={folder}", f"data.train={manifest}"]
             process = subprocess.Popen(["speechlm", "train", path, *changes, "--stage", stage, "--quiet"])

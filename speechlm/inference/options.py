@@ -17,7 +17,7 @@ class Options:
     top_p: float = 1.0
     beams: int = 1
     nbest: int = 1  # alternatives to return; it raises `beams` to match
-    speech_temperature: float = 0.7  # for units
+    speech_temperature: float = 0.4  # for units
     ctc_weight: float = 0.5  # of the speller's score beside the decoder's, in transcripts
     seed: int | None = None  # unset, it is 0, or random if text is sampled
     prefix: str = ""  # how the last text part must start

@@ -17,7 +17,7 @@ from speechlm.text.sentences import split_sentences
 from speechlm.text.spoken import spoken
 from speechlm.tokenizers.tokenizer import Tokenized, Units
 
-_RETRY_BEAMS = 4
+_RETRY_BEAMS, _RETRY_TEMPERATURE = 4, 0.7
 _TRANSCRIPT_DISTANCE = 0.3  # from the speller's reading of the source
 _LEAST_SCORE = -1.5  # of a transcript, for each letter
 _SPEECH_DISTANCE = 0.35  # between the text and the speller's reading of the units made from it
@@ -140,7 +140,7 @@ class Speech(Part):
 
     def strategies(self) -> list[Strategy]:
         temperature = self.options.speech_temperature
-        return [Strategy(temperature), *[Strategy(temperature or Options.speech_temperature)] * 2]
+        return [Strategy(temperature), *[Strategy(max(temperature, _RETRY_TEMPERATURE))] * 2]
 
     def request(self, work: Work, attempt: int) -> Request:
         rate = self.model.tokenizer.config.unit_rate
