@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from logging import getLogger
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,13 @@ def quietly() -> Iterator[None]:
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity(logging.CRITICAL)
     logging.disable_progress_bar()
+    deepspeed = getLogger("DeepSpeed")  # if it is installed, saving a model imports it, and it greets on stdout
+    muted, deepspeed.disabled = deepspeed.disabled, True
     try:
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
+        deepspeed.disabled = muted
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
