@@ -9,14 +9,14 @@ from speechlm.storage.settings import Settings, Share
 
 class Augmentation(Settings):
     copies: NonNegativeInt = 0  # altered copies of each training clip
-    speed: float = Field(0.1, ge=0, le=0.3)  # the most that a copy is faster or slower
+    speed: float = Field(default=0.1, ge=0, le=0.3)  # the most that a copy is faster or slower
     noise: Share = 0.5  # the share of copies with noise, at 5 to 30 dB under the speech
     reverberation: Share = 0.3
 
 
 def altered(audio: Audio, settings: Augmentation, random: np.random.Generator) -> Samples:
     rate = round(audio.rate * (1 + random.uniform(-1, 1) * settings.speed), -2)
-    samples = Audio(audio.samples, int(rate)).resample(audio.rate).samples
+    samples: np.ndarray = Audio(audio.samples, int(rate)).resample(audio.rate).samples
     if random.random() < settings.reverberation:
         time = np.linspace(0, 1, int(random.uniform(0.1, 0.6) * audio.rate))
         tail = random.normal(size=len(time)) * 1000.0**-time  # 60 dB down at its end

@@ -98,7 +98,7 @@ class TokenSet:
             return cell.values.to_numpy().astype(np.int64).reshape(-1, levels) if cell.is_valid else None
 
         return Side(
-            *(cells[name].as_py() for name in ("language", "text", "speaker")),
+            **{name: cells[name].as_py() for name in ("language", "text", "speaker")},
             units=grid(cells["units"], self.header.unit_levels),
             altered=[grid(cell, self.header.unit_levels) for cell in cells["altered"].values],
             codes=grid(cells["codes"], self.header.code_levels),

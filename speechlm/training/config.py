@@ -85,7 +85,7 @@ class Data(Settings):
     train: Annotated[Sources, Field(min_length=1)]
     validation: Sources = ()
     test: Sources = ()
-    held_out: float = Field(0.05, gt=0, le=0.5)  # of `train`, if there is no `validation`
+    held_out: float = Field(default=0.05, gt=0, le=0.5)  # of `train`, if there is no `validation`
     plain_text: dict[Language, File] = Field(default_factory=dict)
     augment: Augmentation = Augmentation()
 
@@ -103,7 +103,7 @@ class TokenizerStage(Settings):
     layers: Annotated[tuple[PositiveInt, ...], Many] = ()  # by default the last, and the one three quarters up
     pool: PositiveInt = 2
     projection: ProjectionStage | None = ProjectionStage()
-    size: int = Field(2048, ge=2, le=65536)
+    size: int = Field(default=2048, ge=2, le=65536)
     levels: PositiveInt = 1
     clips: Count = 20_000  # the most to fit on
     probe: Schedule = Schedule(steps=300, learning_rate=2e-3, validations=2)
@@ -111,7 +111,7 @@ class TokenizerStage(Settings):
 
 class Lora(Settings):
     rank: PositiveInt = 16
-    alpha: PositiveFloat = 32
+    alpha: PositiveInt = 32
 
 
 class DecoderStage(Settings):

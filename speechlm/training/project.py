@@ -115,7 +115,7 @@ class Project:
         )
         units = _key(tokenizer, config.data.augment)
         start = folder_digest(self.base.folder / "decoder") if self.base and self.continues_decoder else None
-        keys = {
+        keys: dict[str, Any] = {
             "tokenizer": self.tokenizer_stage and tokenizer,
             "tokens": _key(units, renderer and [renderer.codec, renderer.levels]),
             "decoder": _key(units, config.decoder, start),

@@ -35,7 +35,7 @@ def _assemble(project: Project, folder: Path) -> None:
         longest = max(_SHORTEST_LIMIT, learned.longest_seconds)
         settings |= {"longest_seconds": longest, "segment_seconds": round(0.65 * longest, 1)}
     fingerprints = dict.fromkeys(parts, project.fingerprint or "none")
-    ModelConfig(**settings | {"tags": tags, "fingerprints": fingerprints}).write(folder / CONFIG)
+    ModelConfig.model_validate(settings | {"tags": tags, "fingerprints": fingerprints}).write(folder / CONFIG)
     Profiles(languages=profiles).write(folder / PROFILES, indent=None)
 
 
