@@ -164,7 +164,7 @@ tokenizer:
   probe: {brief}
 decoder:
   backbone: backbone
-  training: {{steps: 8, batch: 7, learning_rate: 3e-3, row_tokens: 200, validations: 2, validation_examples: 2}}
+  training: {{steps: 20, batch: 7, learning_rate: 3e-3, row_tokens: 200, validations: 2, validation_examples: 2}}
 renderer: {{codec: codec, levels: 3, width: 16, heads: 2, blocks: 1, training: {brief}}}
 evaluate: null
 """)

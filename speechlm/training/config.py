@@ -34,6 +34,11 @@ def _folder_or_name(name: str, info: ValidationInfo) -> str:
     return str(folder) if folder.is_dir() and name != "starter" else name
 
 
+def _local_dataset(source: DatasetSource, info: ValidationInfo) -> DatasetSource:
+    path = _from_config_folder(Path(source.dataset), info)
+    return source.model_copy(update={"dataset": str(path)}) if path.exists() else source
+
+
 def _one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -48,7 +53,7 @@ File = Annotated[Path, AfterValidator(_from_config_folder)]
 Pretrained = Annotated[str, AfterValidator(_folder_or_name)]
 Language = Annotated[str, AfterValidator(language_code)]
 Count = Annotated[PositiveInt, BeforeValidator(_whole_number)]
-Sources = Annotated[tuple[File | DatasetSource, ...], Many]
+Sources = Annotated[tuple[File | Annotated[DatasetSource, AfterValidator(_local_dataset)], ...], Many]
 
 
 class Schedule(Settings):

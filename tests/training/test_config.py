@@ -47,6 +47,15 @@ def test_paths_defaults_and_overrides(read, tmp_path):
     assert (training.batch, training.learning_rate, training.steps, config.renderer.levels) == (8, 1e-4, 2000, 4)
 
 
+def test_a_local_dataset_is_found_beside_the_config(read, tmp_path):
+    (tmp_path / "a.parquet").touch()
+    config = read(CLEAN, "data.train=[{dataset: a.parquet, language: no}, {dataset: owner/name}]")
+    assert [(s.dataset, s.language) for s in config.data.train] == [
+        (f"{tmp_path}/a.parquet", "no"),
+        ("owner/name", None),
+    ]
+
+
 def test_a_stated_limit_replaces_the_default_one(read):
     training = read(CLEAN, "decoder.training.tokens=2e9").decoder.training
     assert (training.steps, training.tokens) == (None, 2_000_000_000)

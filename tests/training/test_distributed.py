@@ -77,7 +77,7 @@ def weights(run, part="decoder"):
 
 
 def assert_same_weights(run, other, part="decoder", atol=2e-4):
-    """Training moves a weight by up to 2e-2. Adam magnifies rounding where a gradient is all but zero."""
+    """Training moves a weight by about 2e-2. Adam magnifies rounding where a gradient is all but zero."""
     ours, theirs = weights(run, part), weights(other, part)
     torch.testing.assert_close(ours, theirs, atol=10 * atol, rtol=0)
     assert max((ours[name] - theirs[name]).abs().mean() for name in ours) <= atol
@@ -85,7 +85,7 @@ def assert_same_weights(run, other, part="decoder", atol=2e-4):
 
 def after_a_checkpoint(run, processes):
     deadline = time.monotonic() + 240
-    while not any(run.glob("decoder-*/step-00000000[2-9]")):
+    while not any(run.glob("decoder-*/step-*")):
         assert time.monotonic() < deadline and processes[0].poll() is None, processes[0].log.read_text()[-3000:]
         time.sleep(0.005)
 
@@ -121,7 +121,7 @@ def test_a_killed_run_ends_exactly_as_an_unbroken_one(trained, tokenized, start)
     assert_same_weights(tokenized, trained.parent / "run", atol=0)
     [log] = tokenized.glob("decoder-*/log.jsonl")
     entries = map(json.loads, log.read_text().splitlines())
-    assert [entry["step"] for entry in entries if "train" in entry] == list(range(1, 9))
+    assert [entry["step"] for entry in entries if "train" in entry] == list(range(1, 21))
 
 
 def test_sigterm_saves_first_and_ddp_resumes_with_more_processes(trained, tokenized, start):
