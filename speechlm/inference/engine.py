@@ -26,6 +26,9 @@ class Piece:
     prefix: str = ""
     voice: Audio | None = None  # None is the engine's own
     doubtful: bool = False  # the speech detector was not sure of it
+    transcript: str | None = None  # of the speech, of any length, for a tag that translates; all of a batch or none
+    partial: bool = False  # more of the source will follow, so the answer is a draft, and is not checked or retried
+    attend: bool = False  # fill in `Segment.attended`
 
 
 class Engine(Protocol):
@@ -44,6 +47,9 @@ class Engine(Protocol):
         """The tag that will answer `tag`, or a `TagError`. It loads no weights."""
 
     def limits(self, tag: Tag) -> Limits: ...
+
+    def attends(self, tag: Tag, options: Options) -> bool:
+        """Whether it can fill in `Segment.attended`."""
 
     def answer(self, tag: Tag, pieces: Sequence[Piece], options: Options) -> list[Segment]: ...
 

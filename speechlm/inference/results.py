@@ -23,6 +23,15 @@ class Alternative:
 
 
 @dataclass(frozen=True)
+class Word:
+    """A word of a transcript, with its punctuation, and when it is said."""
+
+    text: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
 class Segment:
     """One piece of the input and what became of it. Times are in the source if it is speech, else in the output."""
 
@@ -34,6 +43,8 @@ class Segment:
     warnings: tuple[Problem, ...] = ()
     start: float | None = None
     end: float | None = None
+    words: tuple[Word, ...] = ()  # of the transcript, if the engine can time them; an engine counts from the piece
+    attended: tuple[float, ...] = ()  # for each word of `text`, the time in the piece that it draws on, if asked for
 
     def to_dict(self) -> dict[str, Any]:
         return {"start": self.start, "end": self.end, **_shared_fields(self)}

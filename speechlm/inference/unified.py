@@ -3,6 +3,7 @@
 import secrets
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,8 @@ from speechlm.errors import OptionError, TagError
 from speechlm.inference.engine import Limits, Piece
 from speechlm.inference.glossary import relevant_terms
 from speechlm.inference.options import Options
-from speechlm.inference.results import Problem, Segment
+from speechlm.inference.results import Problem, Segment, Word
+from speechlm.inference.speaking import speak_texts
 from speechlm.languages import language_name
 from speechlm.model import Model
 from speechlm.storage.files import PathLike
@@ -91,6 +93,8 @@ class UnifiedEngine:
         self.model.save(folder, compact=compact)
 
     def answer(self, tag: Tag, pieces: Sequence[Piece], options: Options) -> list[Segment]:
+        if pieces[0].transcript is not None:
+            return self._from_transcripts(tag, pieces, options)
         chain = self.chain(tag, options)
         works = self._begin(chain, pieces, options)
         if not tag.converts_voice:
@@ -104,9 +108,27 @@ class UnifiedEngine:
                 audio=sound,
                 alternatives=work.alternatives,
                 warnings=tuple(work.problems),
+                words=self._words(work, chain.source or ""),
             )
             for work, sound in zip(works, sounds, strict=True)
         ]
+
+    def _from_transcripts(self, tag: Tag, pieces: Sequence[Piece], options: Options) -> list[Segment]:
+        """Translate the texts, and speak the translations if the tag asks for speech."""
+        texts = [replace(piece, source=piece.transcript or "", transcript=None) for piece in pieces]
+        segments = self.answer(Tag(("MT",), tag.source, tag.target), texts, options)
+        if tag.speaks:
+            segments = speak_texts(self, tag.target or "", segments, pieces, options)
+        return [replace(segment, transcript=piece.transcript) for segment, piece in zip(segments, pieces, strict=True)]
+
+    def _words(self, work: "Work", language: str) -> tuple[Word, ...]:
+        from speechlm.inference.words import timed_words
+
+        text, heard = work.texts.get("transcript"), work.heard
+        if not (text and heard and heard.spelling and self.model.tokenizer.spells(language)):
+            return ()
+        seconds = len(heard.units) / self.model.tokenizer.config.unit_rate
+        return timed_words(text, language, heard.spelling, seconds / len(heard.spelling.log_probs))
 
     def _begin(self, chain: Tag, pieces: Sequence[Piece], options: Options) -> list["Work"]:
         from speechlm.inference.parts import Work

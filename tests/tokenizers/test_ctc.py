@@ -31,3 +31,20 @@ def test_the_best_path_gives_text_drafts_and_distances():
     spelling = Spelling(np.log(np.eye(5)[path] * 0.95 + 0.01), " abc")
     assert (spelling.text, spelling.after("Aab,")) == ("aab c", " c")
     assert (spelling.distance("Àab, c!"), spelling.distance("aab")) == (0, 0.4)
+
+
+def peaked(path, alphabet="ab "):
+    scores = np.full((len(path), 1 + len(alphabet)), -9, np.float32)
+    scores[np.arange(len(path)), [f"_{alphabet}".index(letter) for letter in path]] = 0
+    return Spelling(scores, alphabet)
+
+
+def test_words_are_aligned_to_their_letters():
+    assert peaked("__aab_ _b_b__").align(["Ab,", "-", "bb!"]) == [(2, 5), (5, 5), (8, 11)]
+
+
+@given(st.text("_ab ", min_size=1, max_size=20), st.lists(st.text("abc?", max_size=4), max_size=5))
+def test_any_words_get_times_in_order(path, words):
+    times = [time for span in peaked(path).align(words) for time in span]
+    assert len(times) == 2 * len(words)
+    assert [0, *times, len(path)] == sorted([0, *times, len(path)])
