@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from speechlm.audio.integrity import check_container, check_length
-from speechlm.audio.waveform import Audio, Resampler
+from speechlm.audio.waveform import Audio, Resampler, Samples
 from speechlm.errors import AudioError, cause
 
 # A path, bytes, a binary file, `Audio`, `(array, rate)`, or a row of `datasets`: {"array": …, "sampling_rate": …}.
@@ -21,6 +21,7 @@ _CONTAINERS = "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,au,caf,amr,asf,avi,flv
 _RATES = range(1000, 768_001)
 _MOST_CHANNELS = 64
 _MOST_SEAMS = 12
+_CANCELLED = 0.1
 
 
 def source_name(source: AudioSource) -> str:
@@ -55,16 +56,28 @@ class _Buffer:
 
 def read_audio(source: AudioSource, rate: int) -> Audio:
     """All of `source`, with its channels averaged, at `rate`."""
+    return Audio(np.concatenate([block.samples for block in read_blocks(source, rate)]), rate)
+
+
+def read_blocks(source: AudioSource, rate: int) -> Iterator[Audio]:
+    """The same a second or two at a time, decoded as it is asked for. Damage is raised when it is reached."""
     source = rereadable(source)
     resampler = Resampler(rate)
-    pieces = []
+    held: list[Samples] = []
+    count, empty = 0, True
     for piece in _pieces(source):
-        if not np.isfinite(piece.samples).all():
-            raise AudioError(f"{source_name(source)} has samples that are NaN or infinite")
-        pieces.append(resampler.push(piece))
-    if not pieces:
+        for start in range(0, len(piece.samples), piece.rate):
+            samples = piece.samples[start : start + piece.rate]
+            if not np.isfinite(samples).all():
+                raise AudioError(f"{source_name(source)} has samples that are NaN or infinite")
+            held.append(resampler.push(Audio(samples, piece.rate)))
+            count, empty = count + len(held[-1]), False
+            if count >= rate:
+                yield Audio(np.concatenate(held), rate)
+                held, count = [], 0
+    if empty:
         raise AudioError(f"{source_name(source)} is empty: it has no samples")
-    return Audio(np.concatenate([*pieces, resampler.flush()]), rate)
+    yield Audio(np.concatenate([*held, resampler.flush()]), rate)
 
 
 def _pieces(source: AudioSource) -> Iterator[Audio]:
@@ -93,7 +106,7 @@ def _decode(file: BinaryIO, name: str) -> Iterator[Audio]:
             raise AudioError(f"{name} has no sound track")
         if stream.codec_context is None:
             raise AudioError(f"{name} has a codec or bit depth that FFmpeg cannot decode")
-        seconds, shape, to_float = 0.0, None, av.AudioResampler("flt")
+        seconds, shape, to_float, mixer = 0.0, None, av.AudioResampler("flt"), _Mixer(name)
         try:
             for frame in _frames(container, stream):
                 if shape != (shape := (frame.format.name, frame.layout.name, frame.sample_rate)):
@@ -101,7 +114,7 @@ def _decode(file: BinaryIO, name: str) -> Iterator[Audio]:
                 for converted in to_float.resample(frame):
                     samples = converted.to_ndarray().reshape(-1, converted.layout.nb_channels)
                     seconds += len(samples) / frame.sample_rate
-                    yield _mono(samples, frame.sample_rate, name)
+                    yield mixer.mono(samples, frame.sample_rate)
         except (av.FFmpegError, ValueError) as error:
             if isinstance(error, AudioError):
                 raise
@@ -124,14 +137,25 @@ def _frames(container: Any, stream: Any) -> Iterator[Any]:
                 raise
 
 
-def _mono(samples: np.ndarray, rate: int, name: str) -> Audio:
-    """`samples` has the shape (time, channels)."""
-    if rate not in _RATES:
-        raise AudioError(f"{name} has a sample rate of {rate} Hz; it must be from {_RATES[0]} to {_RATES[-1]}")
-    with np.errstate(invalid="ignore", over="ignore"):  # the caller refuses what is not finite
-        channels = samples.shape[1]
-        mixed = samples[:, 0] if channels == 1 else samples @ np.full(channels, 1 / channels, np.float32)
-        return Audio(mixed.astype(np.float32, copy=False), rate)
+class _Mixer:
+    """Averages channels. Two in opposite phase, as a miswired cable leaves them, are subtracted, or they cancel."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._energies = np.zeros(2)  # so far, of the sum and of the difference
+
+    def mono(self, samples: np.ndarray, rate: int) -> Audio:
+        """`samples` has the shape (time, channels)."""
+        if rate not in _RATES:
+            raise AudioError(f"{self.name} has a sample rate of {rate} Hz; it must be from {_RATES[0]} to {_RATES[-1]}")
+        with np.errstate(invalid="ignore", over="ignore"):  # the caller refuses what is not finite
+            channels = samples.shape[1]
+            mixed = samples[:, 0] if channels == 1 else samples @ np.full(channels, 1 / channels, np.float32)
+            if channels == 2:
+                opposed = mixed - samples[:, 1]
+                self._energies += mixed @ mixed, opposed @ opposed
+                mixed = opposed if self._energies[0] < _CANCELLED * self._energies[1] else mixed
+            return Audio(mixed.astype(np.float32, copy=False), rate)
 
 
 def _from_array(source: AudioSource) -> Audio:
@@ -158,4 +182,4 @@ def _from_array(source: AudioSource) -> Audio:
     samples = samples.T if samples.shape[0] < samples.shape[1] else samples
     if samples.shape[1] > _MOST_CHANNELS:
         raise AudioError(f"the audio has the shape {samples.shape}: more than {_MOST_CHANNELS} channels")
-    return _mono(samples, int(rate), "the audio")
+    return _Mixer("the audio").mono(samples, int(rate))

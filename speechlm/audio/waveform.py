@@ -1,9 +1,11 @@
 """Mono sound in memory, and the files that it can be written as."""
 
 import io
+from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +58,24 @@ class Audio:
             return self
         resampler = Resampler(rate)
         return Audio(np.concatenate([resampler.push(self), resampler.flush()]), rate)
+
+    def at_pace(self, factor: float) -> "Audio":
+        """`factor` times as fast, from 0.5 to 100, at the same pitch. Its length is exactly in proportion."""
+        import av
+
+        if factor == 1 or not len(self.samples):
+            return self
+        graph = av.filter.Graph()
+        source = graph.add_abuffer(format="flt", sample_rate=self.rate, layout="mono", time_base=Fraction(1, self.rate))
+        graph.link_nodes(source, graph.add("atempo", f"{factor:.6f}"), graph.add("abuffersink")).configure()
+        # The filter drops or pads its last window, so silence takes that place.
+        graph.push(_frame(np.pad(self.samples, (0, round(self.rate * factor / 4))), self.rate))
+        graph.push(None)
+        parts = []
+        with suppress(av.EOFError):
+            while True:
+                parts.append(cast(Any, graph.pull()).to_ndarray()[0])
+        return Audio(np.concatenate(parts)[: round(len(self.samples) / factor)], self.rate)
 
     def at_speech_level(self) -> "Audio":
         """Scaled to ordinary loudness, or as near as its peaks allow."""

@@ -97,7 +97,11 @@ def _text(source: Any) -> str:
 
 
 def finish(job: Job, tag: Tag, chain: Tag, engine: Engine, nbest: int) -> Result:
-    segments = [replace(slot.segment, start=slot.start, end=slot.end) for slot in job.slots if slot.segment]
+    segments = [
+        slot.segment if slot.start is None or slot.end is None else slot.segment.placed(slot.start, slot.end)
+        for slot in job.slots
+        if slot.segment
+    ]
     audio = None
     if tag.speaks:
         audio, segments = _joined_audio(job, segments, tag, engine.sample_rate)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from speechlm.audio import Audio, AudioSource
 from speechlm.errors import BatchError, InputError, OptionError
@@ -14,6 +14,9 @@ from speechlm.inference.results import Result
 from speechlm.progress import Listener, listening, report
 from speechlm.storage.files import PathLike
 from speechlm.tasks import Tag, parse_tag
+
+if TYPE_CHECKING:
+    from speechlm.inference.live import Stream
 
 _BATCHES_AHEAD = 4  # inputs are read until there are this many batches to sort by length
 _LONGEST_PREFIX = 1000
@@ -84,6 +87,12 @@ class SpeechLM:
         with self._busy, listening(progress):
             prompt = None if voice is None else jobs.voice_prompt(voice, self.engine)
         return self._outcomes(_Call(tag, chain, settings, prompt, progress), sources)
+
+    def stream(self, tag: str | Tag, source: Any = None, **options: Any) -> "Stream":
+        """Answer speech or text while it is still arriving. The arguments are those of `Stream`."""
+        from speechlm.inference.live import Stream
+
+        return Stream(self, tag, source, **options)
 
     def save(self, folder: PathLike, *, compact: bool = False) -> None:
         """Write a model folder: whole and self-contained, or compact, as a difference from hub weights."""

@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from speechlm.audio import Audio
@@ -47,7 +47,17 @@ class Segment:
     attended: tuple[float, ...] = ()  # for each word of `text`, the time in the piece that it draws on, if asked for
 
     def to_dict(self) -> dict[str, Any]:
-        return {"start": self.start, "end": self.end, **_shared_fields(self)}
+        words = [vars(word) for word in self.words]
+        return {"start": self.start, "end": self.end, **_shared_fields(self), "words": words}
+
+    def placed(self, start: float, end: float) -> "Segment":
+        """An engine's segment, for the piece that lies from `start` to `end` of a recording."""
+
+        def moved(time: float) -> float:
+            return round(min(start + time, end), 3)
+
+        words = tuple(Word(word.text, moved(word.start), moved(word.end)) for word in self.words)
+        return replace(self, start=start, end=end, words=words)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechlm import Audio, AudioError, OutputError
-from speechlm.audio import FORMATS, read_audio
+from speechlm.audio import FORMATS, read_audio, read_blocks
 
 
 def tone(rate, seconds=2.0):
@@ -139,3 +139,26 @@ def test_an_unknown_extension_writes_nothing(tmp_path):
 def test_resampling_keeps_the_length(count, rate):
     resampled = Audio(np.ones(count, np.float32), rate).resample(16000)
     assert len(resampled.samples) == pytest.approx(count * 16000 / rate, abs=0.51)
+
+
+def test_blocks_come_before_the_rest_is_decoded():
+    blocks = read_blocks((np.append(tone(8000, 5), np.nan), 8000), 16000)
+    assert 1 <= next(blocks).seconds <= 2
+    with pytest.raises(AudioError, match="NaN"):
+        list(blocks)
+
+
+def test_channels_in_opposite_phase_do_not_cancel():
+    both = np.stack([tone(8000), -tone(8000)], 1)
+    assert_is_the_tone(read_audio((both, 8000), 16000))
+    assert_is_the_tone(
+        read_audio(wav(both.ravel(), 8000, 2, 2)[:44] + wav(both.ravel(), 8000, 2, 1)[44:] * 2, 16000), 4
+    )
+
+
+@pytest.mark.parametrize("factor", [0.8, 1.01, 1.3, 2])
+def test_a_change_of_pace_keeps_the_pitch_and_the_end(factor):
+    paced = Audio(tone(24000), 24000).at_pace(factor)
+    assert_is_the_tone(paced, 2 / factor)
+    assert len(paced.samples) == round(48000 / factor) and paced.samples[-600:].std() > 0.1
+    assert len(Audio(tone(24000)[:10], 24000).at_pace(factor).samples) == round(10 / factor)
