@@ -19,7 +19,7 @@ class Context:
     """Rows of a cache, with the tokens that each holds. A rejected draft or a second try needs no bookkeeping."""
 
     def __init__(self, backend: Backend, rows: int, positions: int) -> None:
-        self._backend = backend
+        self._backend, self.attention_layers = backend, backend.attention_layers
         self._cache = backend.cache(rows, positions)
         self._held: list[list[Token]] = [[] for _ in range(rows)]
 
@@ -28,19 +28,29 @@ class Context:
 
     def logits(self, sequences: dict[int, tuple[list[Token], int]], kind: Kind) -> dict[int, Floats]:
         """For each row, given its tokens and a count: the logits after each of that many last tokens."""
-        feeds = {}
-        for row, (tokens, outputs) in sequences.items():
-            kept = min(common_length(self._held[row], tokens), len(tokens) - outputs)
-            self._cache.cut(row, kept)
-            self._held[row] = tokens
-            feeds[row] = Feed(self._embed(tokens[kept:]), outputs)
+        feeds = {row: self._feed(row, tokens, outputs) for row, (tokens, outputs) in sequences.items()}
         return {row: output.logits for row, output in self._backend.step(feeds, self._cache, kind).items()}
+
+    def attention(self, row: int, tokens: list[Token], outputs: int, layer: int) -> Floats:
+        """(heads, outputs, tokens): where one layer looks from each of that many last tokens."""
+        # The logits are not wanted, and the units have the smaller head.
+        weights = self._backend.step({row: self._feed(row, tokens, outputs)}, self._cache, "units", layer)[
+            row
+        ].attention
+        assert weights is not None
+        return weights
 
     def select(self, rows: Sequence[int]) -> None:
         """Row i becomes a copy of `rows[i]`."""
         held = [*self._held, *[[]] * len(rows)]
         self._cache.select(rows, [common_length(held[new], held[old]) for new, old in enumerate(rows)])
         self._held = [held[old] for old in rows]
+
+    def _feed(self, row: int, tokens: list[Token], outputs: int) -> Feed:
+        kept = min(common_length(self._held[row], tokens), len(tokens) - outputs)
+        self._cache.cut(row, kept)
+        self._held[row] = tokens
+        return Feed(self._embed(tokens[kept:]), outputs)
 
     def _embed(self, tokens: list[Token]) -> Floats:
         groups = [token if isinstance(token, tuple) else (token,) for token in tokens]

@@ -48,6 +48,8 @@ class Request:
     least: int = 0  # it may not stop with fewer tokens
     seed: int = 0
     guide: Guide | None = None
+    draft: list[int] = field(default_factory=list)  # a guess at the part, its prefix included
+    bias: float = 0.0  # the share of probability moved to the draft's next token, until the part leaves the draft
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,12 @@ class _Writer:
         logits[_STOP] = np.logaddexp(*logits[:STOPS]) if len(so_far.tokens) >= request.least else -np.inf
         logits[:_STOP] = -np.inf
         logits -= logits.max()
-        return logits - np.log(np.exp(logits).sum())
+        log_probs, count = logits - np.log(np.exp(logits).sum()), len(so_far.tokens)
+        if request.bias and count < len(request.draft) and request.draft[:count] == so_far.tokens:
+            favoured = self.head == request.draft[count]
+            log_probs += np.log1p(-request.bias)
+            log_probs[favoured] = np.logaddexp(log_probs[favoured], np.log(request.bias))
+        return log_probs
 
     def _choose(self, logits: Floats, so_far: Hypothesis, request: Request, random: np.random.Generator) -> Hypothesis:
         log_probs, strategy = self._log_probs(logits, so_far, request), self.strategy
@@ -201,7 +208,22 @@ def _start(request: Request) -> Hypothesis:
 
 def _draft(request: Request, so_far: Hypothesis, room: int) -> list[int]:
     room = min(room, request.limit - len(so_far.tokens) - 1)
-    return request.guide.draft(so_far.tokens)[:room] if request.guide and room > 0 else []
+    if room <= 0:
+        return []
+    guess = _rest_of_draft(request, so_far.tokens)
+    return (guess or (request.guide.draft(so_far.tokens) if request.guide else []))[:room]
+
+
+def _rest_of_draft(request: Request, tokens: list[int]) -> list[int]:
+    """A part that has left its draft often comes back to it, at the nearest place that has its last token."""
+    if not tokens:
+        return request.draft
+    places = [
+        place
+        for place in range(max(1, len(request.prefix)), len(request.draft))
+        if request.draft[place - 1] == tokens[-1]
+    ]
+    return request.draft[min(places, key=lambda place: abs(place - len(tokens))) :] if places else []
 
 
 def _rank(hypothesis: Hypothesis, request: Request) -> tuple[bool, float]:

@@ -28,7 +28,9 @@ class Piece:
     doubtful: bool = False  # the speech detector was not sure of it
     transcript: str | None = None  # of the speech, of any length, for a tag that translates; all of a batch or none
     partial: bool = False  # more of the source will follow, so the answer is a draft, and is not checked or retried
-    attend: bool = False  # fill in `Segment.attended`
+    attend: bool = False  # fill in `Segment.attended`; for a text source, with the place of a word, counted from 0
+    draft: str = ""  # a guess at the last text part, its prefix included, which can only save time, unless it has
+    bias: float = 0.0  # this share of the probability moved to its next token, for as long as the answer follows it
 
 
 class Engine(Protocol):

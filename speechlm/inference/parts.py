@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from speechlm.decoder.search import Hypothesis, Request, Strategy
 from speechlm.decoder.vocabulary import Kind, Token
+from speechlm.inference.engine import Piece
 from speechlm.inference.guide import SpellingGuide
 from speechlm.inference.options import Options
 from speechlm.inference.results import Alternative, Problem
@@ -30,13 +31,15 @@ class Work:
 
     tokens: list[Token]  # the prompt and the finished parts
     seed: int
-    prefix: str = ""
+    piece: Piece
     heard: Tokenized | None = None
     latest: str = ""  # the source text, or the last text part
     texts: dict[Role, str] = field(default_factory=dict)
     units: Units | None = None
     alternatives: tuple[Alternative, ...] = ()
     problems: list[Problem] = field(default_factory=list)
+    spans: list[slice] = field(default_factory=list)  # of `tokens`: the source, then each text part
+    attended: tuple[float, ...] = ()
     over: bool = False  # there is nothing to write in later parts
 
 
@@ -76,6 +79,7 @@ class Part:
         """Take the first hypothesis as this part."""
         texts = [self.vocabulary.to_text(hypothesis.tokens) for hypothesis in hypotheses]
         work.texts[self.role] = work.latest = texts[0]
+        work.spans.append(slice(len(work.tokens), len(work.tokens) + len(hypotheses[0].tokens)))
         work.tokens = [*work.tokens, *hypotheses[0].tokens, self.vocabulary.config.separator]
         work.over = not any(map(str.isalnum, texts[0]))
         if self.last and self.options.nbest > 1:
@@ -84,10 +88,12 @@ class Part:
             work.alternatives = tuple(Alternative(text, scores[text]) for text in distinct)
 
     def _request(self, work: Work, attempt: int, limit: int, guide: SpellingGuide | None = None) -> Request:
-        prefix = self.vocabulary.part(clean(work.prefix)) if self.last else []
+        piece = work.piece
+        prefix, draft = (self.vocabulary.part(clean(text)) if self.last else [] for text in (piece.prefix, piece.draft))
         room = self.vocabulary.config.positions - len(work.tokens) - 1
         least = int(bool(work.latest))
-        return Request(work.tokens, min(len(prefix) + limit, room), prefix, least, work.seed + attempt, guide)
+        limit = min(len(prefix) + limit, room)
+        return Request(work.tokens, limit, prefix, least, work.seed + attempt, guide, draft, piece.bias)
 
 
 class Transcript(Part):

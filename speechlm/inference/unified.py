@@ -4,7 +4,7 @@ import secrets
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
 from speechlm.audio import Audio
@@ -14,12 +14,13 @@ from speechlm.inference.glossary import relevant_terms
 from speechlm.inference.options import Options
 from speechlm.inference.results import Problem, Segment, Word
 from speechlm.inference.speaking import speak_texts
+from speechlm.inference.words import split_words, timed_words
 from speechlm.languages import language_name
 from speechlm.model import Model
 from speechlm.storage.files import PathLike
 from speechlm.storage.settings import Settings
 from speechlm.tasks import Tag, best_chain
-from speechlm.text.normalize import normalize
+from speechlm.text.normalize import clean, normalize
 from speechlm.text.spoken import spoken
 
 if TYPE_CHECKING:
@@ -66,6 +67,13 @@ class UnifiedEngine:
         characters = config.speech_characters if tag.speaks else config.translation_characters
         return Limits(config.segment_seconds, config.longest_seconds, characters)
 
+    def attends(self, tag: Tag, options: Options) -> bool:
+        chain = self.chain(tag, options)
+        texts = [role for role in chain.roles_for(tag) if role != "speech"]
+        if "transcript" in texts and not self.model.tokenizer.spells(chain.source):
+            return False  # a transcript's words are timed by the speller
+        return texts == ["transcript"] or bool(texts and self.model.decoder.backend.attention_layers)
+
     def describe(self) -> dict[str, Any]:
         from speechlm.decoder.config import DecoderConfig
         from speechlm.renderer.config import RendererConfig
@@ -109,6 +117,7 @@ class UnifiedEngine:
                 alternatives=work.alternatives,
                 warnings=tuple(work.problems),
                 words=self._words(work, chain.source or ""),
+                attended=work.attended,
             )
             for work, sound in zip(works, sounds, strict=True)
         ]
@@ -122,8 +131,6 @@ class UnifiedEngine:
         return [replace(segment, transcript=piece.transcript) for segment, piece in zip(segments, pieces, strict=True)]
 
     def _words(self, work: "Work", language: str) -> tuple[Word, ...]:
-        from speechlm.inference.words import timed_words
-
         text, heard = work.texts.get("transcript"), work.heard
         if not (text and heard and heard.spelling and self.model.tokenizer.spells(language)):
             return ()
@@ -134,12 +141,15 @@ class UnifiedEngine:
         from speechlm.inference.parts import Work
 
         seed = secrets.randbits(32) if options.seed is None and options.temperature else options.seed or 0
-        works = [Work([], int(seed) << 32, piece.prefix) for piece in pieces]
+        works = [Work([], int(seed) << 32, piece) for piece in pieces]
         (self._hear if chain.hears else self._read)(chain, pieces, works)
         for work in works:
             if not (work.over or chain.converts_voice):
                 source = work.heard.units if work.heard else work.latest
-                work.tokens = self.model.decoder.vocabulary.prompt(chain, source, self._terms(chain, work, options))
+                vocabulary = self.model.decoder.vocabulary
+                work.tokens = vocabulary.prompt(chain, source, self._terms(chain, work, options))
+                length, end = len(vocabulary.part(source) if isinstance(source, str) else source), len(work.tokens) - 1
+                work.spans = [slice(end - length, end)]
                 work.seed += zlib.crc32(repr(work.tokens).encode())  # it follows the piece, not its place in a batch
         return works
 
@@ -192,7 +202,31 @@ class UnifiedEngine:
         context = Context(self.model.decoder.backend, len(works), positions)
         for role in roles:
             part = PARTS[role](self.model, chain, options, last=[role] == texts[-1:])
-            _write_part(part, context, {row: work for row, work in enumerate(works) if not work.over})
+            going = {row: work for row, work in enumerate(works) if not work.over}
+            _write_part(part, context, going)
+            for row, work in going.items():
+                if part.last and work.piece.attend:
+                    work.attended = self._attended(work, chain, context, row)
+
+    def _attended(self, work: "Work", chain: Tag, context: "Context", row: int) -> tuple[float, ...]:
+        """A translation is aligned to the text before it if there is one, and else to the units."""
+        from speechlm.inference.attention import attended, word_numbers
+
+        ends = tuple(word.end for word in self._words(work, chain.source or ""))
+        if "translation" not in work.texts:
+            return ends
+        vocabulary, (source, written) = self.model.decoder.vocabulary, work.spans[-2:]
+        places: Sequence[float]
+        if work.heard and "transcript" not in work.texts:
+            places = [(unit + 1) / self.model.tokenizer.config.unit_rate for unit in range(len(work.heard.units))]
+        else:
+            numbers = word_numbers(vocabulary, cast(list[int], work.tokens[source]), chain.source or "")
+            places = [ends[number] for number in numbers] if ends else numbers
+        words = word_numbers(vocabulary, cast(list[int], work.tokens[written]), chain.target or "")
+        free = words[len(vocabulary.part(clean(work.piece.prefix))) :]  # a forced word draws on nothing
+        found = attended(context, row, work.tokens[: written.stop], source, places, free) if free else {}
+        count = len(split_words(work.latest, chain.target or ""))
+        return tuple(float(found.get(word, 0)) for word in range(count))
 
     def _render(self, works: list["Work"], pieces: Sequence[Piece]) -> list[Audio | None]:
         rows = {row: work.units for row, work in enumerate(works) if work.units is not None and len(work.units)}
@@ -214,9 +248,11 @@ def _write_part(part: "Part", context: "Context", works: dict[int, "Work"]) -> N
 
     tried: dict[int, list[tuple[list[Problem], Hypothesis]]] = {row: [] for row in works}
     for attempt, strategy in enumerate(part.strategies()):
-        requests = {row: part.request(work, attempt) for row, work in works.items() if all(p for p, _ in tried[row])}
+        troubled = (row for row in works if all(problems for problems, _ in tried[row]))
+        requests = {row: part.request(works[row], attempt) for row in troubled}
         for row, hypotheses in write(context, part.vocabulary, requests, part.kind, strategy).items():
-            tried[row] += [(part.problems(works[row], hypothesis), hypothesis) for hypothesis in hypotheses]
+            work = works[row]
+            tried[row] += [([] if work.piece.partial else part.problems(work, reply), reply) for reply in hypotheses]
     for row, replies in tried.items():
         replies.sort(key=lambda reply: (len(reply[0]), part.misfit(works[row], reply[1]) if reply[0] else 0))
         part.accept(works[row], [hypothesis for _, hypothesis in replies])

@@ -43,6 +43,8 @@ class Cache(Protocol):
 
 
 class Backend(Protocol):
+    attention_layers: int  # 0 where the architecture has no attention
+
     def embed(self, ids: Ids) -> Floats: ...
 
     def cache(self, rows: int, positions: int) -> Cache:

@@ -61,6 +61,8 @@ class PlainCache:
 class PlainBackend:
     def __init__(self, network: Any, heads: dict[Kind, Ids]) -> None:
         self.network, self._heads = network, heads
+        config = network.config
+        self.attention_layers: int = config.num_hidden_layers if hasattr(config, "num_attention_heads") else 0
         accepted = signature(network.forward).parameters
         self._cache_name = next((name for name in ("cache", "past_key_values") if name in accepted), None)
         self._cuts_logits = "logits_to_keep" in accepted

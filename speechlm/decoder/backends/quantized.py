@@ -31,6 +31,7 @@ class QuantizedBackend:
     def __init__(self, folder: Path, heads: dict[Kind, Ids]) -> None:
         self._folder, self._heads = folder, heads
         self._shape = json.loads((folder / "cache.json").read_bytes())
+        self.attention_layers: int = self._shape["layers"]
         self._embeddings = np.asarray(np.load(folder / "embeddings.npy", mmap_mode="r"))
         self._sessions: dict[int | None, Any] = {None: _open(folder / "graph.onnx")}
 

@@ -51,6 +51,7 @@ AttentionInterface.register("speechlm_slots", _attend)
 class StaticBackend:
     def __init__(self, network: Any, heads: dict[Kind, Ids], *, graphs: bool) -> None:
         self.network = network
+        self.attention_layers: int = network.config.num_hidden_layers
         network.set_attn_implementation("speechlm_slots")
         weight = network.get_output_embeddings().weight.detach()
         self._heads = {kind: weight[torch.tensor(ids)] for kind, ids in heads.items()}
