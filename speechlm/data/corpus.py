@@ -1,4 +1,4 @@
-"""The manifests of a training run as one corpus: checked, counted, and split into training and held-out rows."""
+"""The manifests and token sets of a run as one corpus: checked, counted, and split into training and held-out rows."""
 
 import hashlib
 import heapq
@@ -12,9 +12,10 @@ from typing import NamedTuple
 from speechlm.audio import Audio
 from speechlm.data.manifest import Row, read_manifest
 from speechlm.data.overlap import refuse_overlap
+from speechlm.data.token_sets import text_rows
 from speechlm.errors import InputError, cause
 from speechlm.progress import report
-from speechlm.storage.files import decode_text
+from speechlm.storage.files import decode_text, folder_digest
 from speechlm.text.normalize import plain
 from speechlm.text.profiles import Profiles
 
@@ -49,13 +50,25 @@ class Corpus:
     rows_count: int = 0
     clips: int = 0
 
-    def rows(self, split: str) -> Iterator[Row]:
-        """`split` is train, validation or test."""
-        if split == "test" or (split == "validation" and self.validation):
-            return _read(self.test if split == "test" else self.validation)
-        if self.validation:
-            return _read(self.train)
-        return (row for row in _read(self.train) if (_lot(row) <= self.threshold) == (split == "validation"))
+    @property
+    def ready(self) -> list[Path]:
+        """The token sets among the sources."""
+        return [path for path in (*self.train, *self.validation) if path.is_dir()]
+
+    def rows(self, split: str, *, token_sets: bool = True) -> Iterator[Row]:
+        """`split` is train, validation or test. The rows of a token set have only their text."""
+        sources = [path for path in self._sources(split) if token_sets or not path.is_dir()]
+        return (row for row in _read(sources) if self.holds(split, row))
+
+    def token_sets(self, split: str) -> list[Path]:
+        """The folders that have rows of this split, and perhaps of another."""
+        return [path for path in self._sources(split) if path.is_dir()]
+
+    def holds(self, split: str, row: Row) -> bool:
+        return split == "test" or bool(self.validation) or (_lot(row) <= self.threshold) == (split == "validation")
+
+    def _sources(self, split: str) -> Sequence[Path]:
+        return {"train": self.train, "validation": self.validation or self.train, "test": self.test}[split]
 
     def plain_rows(self, split: str) -> Iterator[Row]:
         """One line in fifty is held out."""
@@ -72,6 +85,8 @@ class Corpus:
     def surveyed(self, held_out: float) -> "Corpus":
         """Read every row, so that a bad one is found before any work starts."""
         report("Reading the manifests")
+        if folders := [path for path in self.test if path.is_dir()]:
+            raise InputError(f"{folders[0]} is a folder; a test set is a manifest, since scoring needs its sound")
         digest, counts = hashlib.sha256(), Counter[str]()
 
         def counted(rows: Iterable[Row]) -> Iterator[Row]:
@@ -90,6 +105,7 @@ class Corpus:
         digest.update(f"{threshold} {counts['rows']}".encode())
         for row in itertools.chain(_read(self.validation), self.plain_rows("train"), self.plain_rows("validation")):
             digest.update(_identity(row))
+        digest.update("".join(map(folder_digest, self.ready)).encode())
         tested = hashlib.sha256(b"".join(map(_identity, _read(self.test))))
         return replace(corpus, digests=(digest.hexdigest(), tested.hexdigest()))
 
@@ -108,7 +124,7 @@ class Corpus:
 def _read(manifests: Sequence[Path]) -> Iterator[Row]:
     for path in manifests:
         row = None
-        for row in read_manifest(path):
+        for row in text_rows(path) if path.is_dir() else read_manifest(path):
             yield row
         if row is None:
             raise InputError(f"{path} has no rows")
@@ -117,7 +133,7 @@ def _read(manifests: Sequence[Path]) -> Iterator[Row]:
 def _lot(row: Row) -> int:
     """A number that is the same for rows which say the same, so that a sentence falls on one side of the split."""
     texts = [(half.language, plain(half.text)) for half in halves(row) if half.text]
-    key = min(texts) if texts else (row.audio and row.audio.name, row.start)
+    key = min(texts) if texts else (row.audio.name if row.audio else row.id, row.start)
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=8).digest())
 
 

@@ -58,7 +58,8 @@ class ExampleMaker:
             return self._plain(source.text or "")
         target = self.tokens[draw.member ^ 1] if tag.translates else source
         if tag.hears:
-            source = replace(source, units=[source.units, *source.altered][random.integers(1 + len(source.altered))])
+            versions = [units for units in (source.units, *source.altered) if units is not None]
+            source = replace(source, units=versions[random.integers(len(versions))])
             if self.silences and random.random() < options.silence:
                 noise = self.silences[2 * int(random.integers(len(self.silences) // 2))].units
                 return self._example(tag, noise, [None] * len(tag.tasks))

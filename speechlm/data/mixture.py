@@ -1,6 +1,6 @@
 """Which examples make up each step. It depends on the seed and the step alone, so resuming needs no state."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Generic, TypeVar
@@ -24,30 +24,38 @@ class Pool(Generic[Label]):
 
 
 def task_pools(
-    tokens: TokenSet, weights: Mapping[str, float], temperature: float, *, both_ways: bool
+    tokens: TokenSet,
+    weights: Mapping[str, float],
+    temperature: float,
+    *,
+    both_ways: bool,
+    spliced: Collection[str] | None = None,
 ) -> list[Pool[Tag]]:
-    """One pool for each task and language pair that the fields allow; its members are the sides that start examples.
+    """A pool for each task, language pair and folder that the fields allow, of the sides that start examples.
 
-    A task keeps its weight however many languages it has. They share it by their sizes to the power 1 / temperature.
+    A task keeps its weight however many pools it has. They share it by their sizes to the power 1 / temperature.
+    With `spliced`, the sides to be heard are those that have only text, in one of these languages.
     """
     language, names = tokens.labels("language")
-    text, units = tokens.has("text"), tokens.has("units")
-    other = np.arange(len(tokens)) ^ 1
+    text, units, heard = tokens.has("text"), tokens.has("units"), tokens.audible()
+    if spliced is not None:
+        heard = text & ~heard & np.isin(language, [number for number, name in enumerate(names) if name in spliced])
+    other, origins = np.arange(len(tokens)) ^ 1, tokens.origins()
     needs = {"transcript": text, "translation": text[other]}
     pools = []
     for chain, weight in weights.items():
         tasks = tuple(chain.split())
         crosses = Tag(tasks).translates
-        usable = (language >= 0) & (units if Tag(tasks).hears and chain != PLAIN_TEXT else text)
+        usable = (language >= 0) & (heard if Tag(tasks).hears and chain != PLAIN_TEXT else text)
         for task in tasks if chain != PLAIN_TEXT else ():
             usable = usable & needs.get(ROLES[task], units[other] if crosses else units)
         if crosses:
             usable = usable & (language != language[other]) & (both_ways | (other % 2 == 1))
-        pairs = language * len(names) + (language[other] if crosses else 0)
-        groups = {pair: np.flatnonzero(usable & (pairs == pair)) for pair in np.unique(pairs[usable]) if weight}
+        keys = (origins * len(names) + language) * len(names) + (language[other] if crosses else 0)
+        groups = {key: np.flatnonzero(usable & (keys == key)) for key in np.unique(keys[usable]) if weight}
         total = sum(len(members) ** (1 / temperature) for members in groups.values())
-        for pair, members in groups.items():
-            source, target = divmod(pair, len(names))
+        for key, members in groups.items():
+            source, target = divmod(key % len(names) ** 2, len(names))
             tag = Tag(tasks, names[source], names[target] if crosses else None)
             pools.append(Pool(tag, members, weight * len(members) ** (1 / temperature) / total))
     return pools

@@ -73,7 +73,7 @@ class Spelling:
     def align(self, words: Sequence[str]) -> list[tuple[int, int]]:
         """For each word, its first frame and the one after its last, on the likeliest path that spells them all."""
         spelt = [self.letters(word) for word in words]
-        frames = self._path(" ".join(filter(None, spelt)))
+        frames = self.path(" ".join(filter(None, spelt)))
         spans, first, end = [], 0, 0
         for letters in spelt:
             start, end = (frames[first][0], frames[first + len(letters) - 1][1]) if letters else (end, end)
@@ -81,7 +81,7 @@ class Spelling:
             first += len(letters) + bool(letters)
         return spans
 
-    def _path(self, letters: str) -> list[tuple[int, int]]:
+    def path(self, letters: str) -> list[tuple[int, int]]:
         """The frames of each letter. If there are more letters than can be spelt, they are spread evenly."""
         time, states = len(self.log_probs), [self._prefix("")]
         repeats = [letter == before for before, letter in zip(f"\0{letters}", letters, strict=False)]

@@ -89,6 +89,8 @@ class Project:
         levels = kept.config.levels if kept else self.tokenizer_stage.levels if self.tokenizer_stage else 1
         if config.decoder.input_levels > levels:
             raise OptionError(f"decoder.input_levels is {config.decoder.input_levels}, but the tokenizer has {levels}")
+        fitted = not self.tokenizer_stage or self.finished("tokenizer")
+        TokenSet(self.corpus.ready, self.fingerprint if fitted else None)  # which refuses another tokenizer's units
         if config.renderer and config.renderer.voice and not config.renderer.voice.is_file():
             raise OptionError(f"renderer.voice: there is no file {config.renderer.voice}")
 
@@ -143,4 +145,5 @@ class Project:
         return self.tokenizer.fingerprint() if self.tokenizer else None
 
     def tokens(self, name: str) -> TokenSet:
-        return TokenSet(self.folders["tokens"] / name, self.fingerprint)
+        """The folders `name` and `name-*` as one set."""
+        return TokenSet(sorted(self.folders["tokens"].glob(f"{name}*")), self.fingerprint)

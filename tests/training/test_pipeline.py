@@ -104,6 +104,21 @@ def test_a_new_language_keeps_the_tokenizer_the_renderer_and_the_old_tags(cli, t
     assert "cer" in json.loads(next(tmp_path.glob("run/evaluate-*/scores.json")).read_text())["[ASR Swahili]"]
 
 
+def test_a_ready_token_set_is_trained_on_unless_another_tokenizer_made_it(cli, trained, tmp_path):
+    [made] = trained.parent.glob("run/tokens-*/train")
+    shutil.copytree(made, tmp_path / "ready")
+    (tmp_path / "c.yaml").write_text(
+        f"output: run\nstart_from: {trained.parent}/run/model\nprecision: fp32\nevaluate: null\n"
+        "data: {train: ready, held_out: 0.2}\ndecoder: {training: {steps: 2, batch: 7}}\n"
+    )
+    assert "tokens: 8 training and 2 held-out rows, with 20 clips" in cli("train", "c.yaml").errors
+    assert len(entries(tmp_path / "run", "held_out")[-1]) == 8
+    for change, said in (("start_from=starter", "another tokenizer"), ("data.test=ready", "is a manifest")):
+        refused = cli("train", "c.yaml", "output=other", change)
+        assert refused.status and said in refused.errors[-1] and f"{tmp_path}/ready" in refused.errors[-1]
+    assert not (tmp_path / "other").exists()
+
+
 def test_text_alone_trains_a_translator_within_its_minutes(cli, trained, tmp_path):
     rows = read_manifest(trained.parent / "data/train.jsonl")
     write_manifest((replace(row, audio=None, start=None, end=None, target_audio=None) for row in rows), "text.tsv")

@@ -101,9 +101,9 @@ def _survey(project: Project, training: Feed) -> Learned:
             log.warning("about %.0f%% of %s is over decoder.longest, and is left out", 100 * too_long, pool.label)
         tags += [str(pool.label)] * (too_long < 1)
     if not project.tokenizer:
-        return Learned(tags=tuple(tags), longest_seconds=None)
+        return Learned(tags=tuple(dict.fromkeys(tags)), longest_seconds=None)
     tokens = project.tokens("train")
     clips = np.flatnonzero(tokens.has("units"))
     lengths = [len(units) for index in clips[:: 1 + len(clips) // 1000] if (units := tokens[index].units) is not None]
     longest = float(np.quantile(lengths, 0.9)) / project.tokenizer.config.unit_rate if lengths else None
-    return Learned(tags=tuple(tags), longest_seconds=longest)
+    return Learned(tags=tuple(dict.fromkeys(tags)), longest_seconds=longest)

@@ -1,8 +1,10 @@
 """Tokenizing the corpus."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from speechlm.data.token_sets import copy_rows
 from speechlm.data.tokenizing import Tokenizing
 from speechlm.errors import InputError
 from speechlm.renderer import codec
@@ -27,11 +29,13 @@ def run(project: Project, folder: Path, cluster: Cluster) -> None:
         corpus, share = project.corpus, (cluster.rank, cluster.size)
         exact = Tokenizing(project.tokenizer, load_codec(project), seed=project.config.seed)
         altered = replace(exact, augmentation=project.config.data.augment)
-        altered.write(corpus.rows("train"), folder / "train", *share, total=corpus.rows_count)
-        exact.write(corpus.rows("validation"), folder / "validation", *share)
+        altered.write(corpus.rows("train", token_sets=False), folder / "train", *share, total=corpus.rows_count)
+        exact.write(corpus.rows("validation", token_sets=False), folder / "validation", *share)
         for split in ("train", "validation"):
             Tokenizing(None).write(corpus.plain_rows(split), folder / f"plain-{split}", *share)
-        if cluster.first and corpus.clips:
+            for number, ready in enumerate(corpus.token_sets(split) if cluster.first else ()):
+                copy_rows(ready, folder / f"{split}-{number}", partial(corpus.holds, split))
+        if cluster.first and (corpus.clips or corpus.ready):
             exact.write_silences(folder / "silences")
 
     cluster.on_each(write)
@@ -40,7 +44,7 @@ def run(project: Project, folder: Path, cluster: Cluster) -> None:
 
 def _account(project: Project, folder: Path) -> None:
     sets = [project.tokens(split) for split in ("train", "validation")]
-    clips = int(sum(tokens.has("units").sum() for tokens in sets))
+    clips = int(sum(tokens.audible().sum() for tokens in sets))
     log.info("tokens: %d training and %d held-out rows, with %d clips", len(sets[0]) // 2, len(sets[1]) // 2, clips)
     if problems := [problem for tokens in sets for problem in tokens.problems()]:
         write_file(
