@@ -1,5 +1,6 @@
 """espeak's pronunciations, in the alphabet that Kokoro was trained on (that of its makers' `misaki`)."""
 
+import logging
 import threading
 from functools import cache
 from typing import Any
@@ -31,7 +32,9 @@ def _espeak(language: str) -> Any:
 
     EspeakWrapper.set_library(espeakng_loader.get_library_path())
     EspeakWrapper.set_data_path(espeakng_loader.get_data_path())
-    return EspeakBackend(ESPEAK_VOICES[language], with_stress=True, tie="^", language_switch="remove-flags")
+    quiet = logging.Logger(__name__, logging.ERROR)  # it warns whenever espeak joins two words
+    voice = ESPEAK_VOICES[language]
+    return EspeakBackend(voice, with_stress=True, tie="^", language_switch="remove-flags", logger=quiet)
 
 
 @cache
