@@ -10,12 +10,13 @@ import typer
 
 import speechlm
 from speechlm.cli import common, outputs
+from speechlm.cli.stream import POLICY_HELP
 from speechlm.errors import OptionError
 from speechlm.tasks import Tag, parse_tag
 
 if TYPE_CHECKING:
     from speechlm.data.manifest import Row
-    from speechlm.evaluation import Report
+    from speechlm.evaluation import Comparison, Report
 
 
 @common.with_decoding_options
@@ -27,9 +28,14 @@ def evaluate(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON, not as a table.")] = False,
     protocol: Annotated[str | None, typer.Option(help="Score as covost2, cvss or fleurs does.")] = None,
-    recognizer: Annotated[str, typer.Option(help="Whisper or a CTC model, to hear speech.")] = "openai/whisper-small",
+    recognizer: Annotated[
+        str, typer.Option(help="Whisper or a CTC model, to hear speech; or none.")
+    ] = "openai/whisper-small",
     limit: Annotated[int | None, typer.Option(help="Only the first this many usable rows.")] = None,
     voice: Annotated[Path | None, typer.Option(help="A recording of the voice to speak in.")] = None,
+    stream: Annotated[bool, typer.Option("--stream", help="Answer as a stream, and score its latency too.")] = False,
+    policy: Annotated[list[str] | None, typer.Option(help=f"{POLICY_HELP} Repeat it to compare, or give all.")] = None,
+    latency: Annotated[list[str] | None, typer.Option(help="low, medium or high; repeat it to compare.")] = None,
     model: common.ModelOption = None,
     *,
     options: dict[str, Any],
@@ -43,22 +49,32 @@ def evaluate(
     speechlm evaluate "[ASR English]" test.jsonl --json
     speechlm evaluate "[S2TT French English]" test.tsv --protocol covost2 --beams 5
     speechlm evaluate "[S2ST French English]" test.jsonl -o scores/
+    speechlm evaluate "[S2TT French English]" test.jsonl --stream --policy all
     """
     from speechlm import evaluation
     from speechlm.data.manifest import read_manifest
+    from speechlm.evaluation.comparison import stream_policies
 
     task = parse_tag(tag)
     if limit is not None and limit < 1:
         raise OptionError(f"limit must be 1 or more, not {limit}")
+    if (policy or latency) and not stream:
+        raise OptionError("--policy and --latency are for streams: add --stream")
     folder = output or Path("runs", "evaluate", f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
     with common.showing_progress(quiet):
         loaded = speechlm.load(model, device=device, precision=precision.value)
         rows = _up_to(limit, task, read_manifest(manifest))
-        report = evaluation.evaluate(
-            loaded, task, rows, output=folder, protocol=protocol, recognizer=recognizer, voice=voice, **options
-        )
-    _remark(report, folder)
-    print(outputs.json_line(report.to_dict()) if as_json else report.table() + "\n", end="")
+        policies = stream_policies(loaded, task, policy or [None], latency or ["medium"], **options) if stream else []
+        judge = None if recognizer.lower() == "none" else recognizer
+        settings = {"output": folder, "protocol": protocol, "recognizer": judge, "voice": voice, **options}
+        result: Report | Comparison
+        if len(policies) > 1:
+            result = evaluation.compare(loaded, task, rows, policies, **settings)
+            report = result.reports[str(policies[0])]
+        else:
+            result = report = evaluation.evaluate(loaded, task, rows, policy=next(iter(policies), None), **settings)
+    _remark(report, result.notes, folder)
+    print(outputs.json_line(result.to_dict()) if as_json else result.table() + "\n", end="")
     if len(report.failures) == len(report.hypotheses):
         raise typer.Exit(1)
 
@@ -75,9 +91,9 @@ def _up_to(limit: int | None, tag: Tag, rows: Iterable["Row"]) -> Iterator["Row"
             return
 
 
-def _remark(report: "Report", folder: Path) -> None:
+def _remark(report: "Report", notes: list[str], folder: Path) -> None:
     for failure in report.failures:
         common.complain("failed", f"{failure.where}: {failure.error}")
-    for note in report.notes:
+    for note in notes:
         common.complain("note", note)
     common.complain("saved", folder)

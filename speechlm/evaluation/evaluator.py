@@ -4,7 +4,7 @@ import os
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,10 @@ from speechlm.evaluation.hypotheses import Hypothesis
 from speechlm.evaluation.listening import SpeechJudge
 from speechlm.evaluation.metrics import Measure
 from speechlm.evaluation.protocols import find_protocol
+from speechlm.evaluation.replay import Replayer
 from speechlm.evaluation.report import Report
 from speechlm.evaluation.scoring import measure
+from speechlm.inference.live import Policy
 from speechlm.inference.options import Options
 from speechlm.inference.pipeline import SpeechLM
 from speechlm.inference.results import Result
@@ -39,12 +41,14 @@ def evaluate(
     *,
     output: Path | None = None,
     protocol: str | None = None,
-    recognizer: str = "openai/whisper-small",
+    recognizer: str | None = "openai/whisper-small",
+    policy: str | Policy | None = None,
     **run_options: Any,
 ) -> Report:
     """Score `model` on the rows that can serve `tag`. The other keywords are those of `SpeechLM.run_each`.
 
-    With no `output` nothing is written, and the hypotheses are only in the report.
+    With no `output` nothing is written, and the hypotheses are only in the report. With a `policy`, each row
+    is answered by a stream, whose latency is scored too. With no `recognizer`, speech is not judged.
     """
     with listening(run_options.pop("progress", None)):
         tag, rules, voice = parse_tag(tag), find_protocol(protocol), run_options.pop("voice", None)
@@ -52,9 +56,11 @@ def evaluate(
         chain, engine = model.engine.chain(tag, options), model.engine.describe()
         cases, skipped = select(tag, rows)
         folder = None if output is None else Folder(Path(output), tag, len(cases), _inputs(cases, voice))
-        generator = Generator(model, tag, options, _voice(model, tag, voice))
+        given = (model, tag, options, _voice(model, tag, voice))
+        chosen = None if policy is None else model.stream(tag, policy=policy, **asdict(options)).policy
+        generator = Replayer(*given, chosen) if chosen else Generator(*given)
         languages = {tag.target or case.source.language for case in cases}
-        judge = SpeechJudge(tag, languages, recognizer, engine.get("device")) if tag.speaks else None
+        judge = SpeechJudge(tag, languages, recognizer, engine.get("device")) if tag.speaks and recognizer else None
         if tag.hears or tag.speaks:
             generator.warm_up(cases)
         if folder:
@@ -66,6 +72,7 @@ def evaluate(
             tag=str(tag),
             chain=str(chain),
             protocol=protocol,
+            policy=chosen and str(chosen),
             manifests=sorted({_manifest(case.row) for case in cases}),
             voice=None if voice is None else source_name(voice),
             model=engine,
@@ -151,6 +158,8 @@ def _hypothesis(answer: Answer, number: int, tag: Tag, chain: Tag) -> Hypothesis
         voice_from=answer.prompt_case.row.where if answer.prompt_case and answer.prompt else None,
         alternatives=result.get("alternatives", []),
         warnings=result.get("warnings", []),
+        lags=answer.lags,
+        commits=answer.commits,
         error=None if result else str(outcome),
     )
 

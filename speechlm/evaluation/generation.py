@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from speechlm.audio import Audio
 from speechlm.errors import InputError
@@ -25,6 +25,8 @@ class Answer:
     source: Audio | None = None
     prompt: Audio | None = None
     prompt_case: Case | None = None  # whose recording the prompt is
+    lags: dict[str, float] = field(default_factory=dict)  # of a stream, as is the next
+    commits: list[tuple[float, float, str]] = field(default_factory=list)
 
     @property
     def speech(self) -> Audio | None:

@@ -27,4 +27,6 @@ class Hypothesis:
     source_audio: str | None = None
     alternatives: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[dict[str, str]] = field(default_factory=list)
+    lags: dict[str, float] = field(default_factory=dict)  # of a stream, by metric
+    commits: list[tuple[float, float, str]] = field(default_factory=list)  # the source read, the clock, and the text
     error: str | None = None

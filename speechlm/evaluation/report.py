@@ -5,7 +5,11 @@ from typing import Any
 
 from speechlm.evaluation.hypotheses import Hypothesis
 
-_DECIMALS = {"voice_similarity": 3, "real_time_factor": 3}
+_DECIMALS = {"voice_similarity": 3, "real_time_factor": 3, "ap": 3, "ap_ca": 3}
+
+
+def shown(name: str, value: float) -> str:
+    return f"{value:.{_DECIMALS.get(name, 2)}f}"
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,6 @@ class Report:
         )
 
     def _line(self, name: str) -> tuple[str, str, str, str, str]:
-        score, *interval = (
-            f"{value:.{_DECIMALS.get(name, 2)}f}" for value in (self.scores[name], *self.intervals.get(name, ()))
-        )
+        score, *interval = (shown(name, value) for value in (self.scores[name], *self.intervals.get(name, ())))
         rows = str(self.counts["scored"].get(name, ""))
         return name, score, " to ".join(interval), rows, self.signatures.get(name, "")

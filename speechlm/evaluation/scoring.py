@@ -36,6 +36,8 @@ def _measures(tag: Tag, rows: Sequence[Hypothesis], protocol: Protocol) -> Itera
     for name in ("voice_similarity", "mos"):
         if values := [value for row in rows if (value := getattr(row, name)) is not None]:
             yield name, metrics.mean(values)
+    for name in dict.fromkeys(name for row in rows for name in row.lags):
+        yield name, metrics.mean([row.lags[name] for row in rows if name in row.lags])
 
 
 def _pairs(compared: Sequence[_Compared], normalize: Normalizer) -> list[Pair]:

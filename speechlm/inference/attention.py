@@ -9,7 +9,7 @@ from speechlm.decoder.context import Context
 from speechlm.decoder.vocabulary import Token, Vocabulary
 from speechlm.inference.words import split_words
 
-_DEPTH = 0.65  # of the layer that is read, as a share of all of them
+_DEPTH = 0.72  # of the layer that is read, as a share of all. Of the starter's 30, those from 21 to 23 align best
 _SHARPNESS = 4
 
 

@@ -27,7 +27,6 @@ from speechlm.inference.results import Segment
 from speechlm.inference.words import split_words
 from speechlm.languages import UNSPACED
 from speechlm.progress import listening
-from speechlm.storage.files import read_text
 from speechlm.tasks import Tag, parse_tag
 
 if TYPE_CHECKING:
@@ -112,12 +111,18 @@ class Stream:
         return self._events(last=last) if last or (due and self._waiting) else iter([])
 
     def __iter__(self) -> Iterator[Event]:
-        for chunk, last in self._chunks_of(self._source):
+        return self.read(self._source)
+
+    def read(self, source: Any) -> Iterator[Event]:
+        """Feed it all of a file, a text, or an iterable of chunks."""
+        for chunk, last in self._chunks_of(source):
             yield from self.feed(chunk, last=last)
 
     def warm_up(self) -> None:
         """Load every part now, and not when the first words are waiting for it."""
         route, hum = self._route, Audio(np.sin(np.arange(RATE, dtype=np.float32) / 10), RATE)
+        if isinstance(self.policy, WaitForEnd):
+            self._ask(self.tag, Piece(hum if self.tag.hears else "Hello", partial=True))
         if route.listen:
             self._ask(route.listen, Piece(hum, partial=True))
         if route.translate:
@@ -140,7 +145,8 @@ class Stream:
         return _marking_last(source) if isinstance(source, list | tuple) else sources.Backlog(source, self.rate)
 
     def _typed(self, source: Any) -> Iterator[tuple[Chunk | None, bool]]:
-        source = read_text(source) if isinstance(source, os.PathLike) else source
+        if isinstance(source, os.PathLike | bytes) or hasattr(source, "read"):
+            source = jobs._text(source)
         if not isinstance(source, Iterable):
             raise InputError(f"{self.tag} takes text, a Path or an iterable of words, not a {type(source).__name__}")
         for chunk in sources.word_chunks(source) if isinstance(source, str) else source:

@@ -12,8 +12,8 @@ from speechlm.inference.live.writing import Ask, Writing
 from speechlm.inference.results import Segment
 from speechlm.inference.words import join_words, split_words
 from speechlm.tasks import Tag
-from speechlm.text.normalize import clean, has_words
-from speechlm.text.sentences import split_sentences
+from speechlm.text.normalize import EMOJI, clean, has_words
+from speechlm.text.sentences import shorten, split_sentences
 
 _HALF_HEARD = 0.15  # a word that ends this near the end of the speech may have been cut short
 _CLAUSE_END = regex.compile(r"[,;:，、；]$")
@@ -30,8 +30,7 @@ class Translator:
     def read(self, settled: str, unsettled: str = "", ages: Sequence[float] = (), *, closes: bool) -> Iterator[Event]:
         """`settled` follows what was read before. `ages` is for the last words, where the source is speech."""
         self._settled += settled
-        words = split_words(self._settled + unsettled, self._language)
-        sure = len(split_words(self._settled, self._language))
+        words, sure = self._words(self._settled + unsettled), len(self._words(self._settled))
         if ages:
             ages = [*[math.inf] * len(words), *ages][len(ages) :]
         else:
@@ -55,6 +54,10 @@ class Translator:
         self._writing.gap = ""
         return "\n"
 
+    def _words(self, text: str) -> list[str]:
+        words = split_words(text, self._language)
+        return [part for word in words for part in (shorten(word, self._limit) if word[self._limit :] else [word])]
+
     def _sentence_length(self, words: list[str], sure: int) -> int | None:
         """In words, if its end is known. One that runs on is cut at a clause, and at last anywhere."""
         characters, fits = 0, 0
@@ -77,7 +80,7 @@ class Translator:
     def _answer(self, source: str, *, partial: bool) -> Segment:
         writing, policy = self._writing, self._policy
         if not has_words(clean(source)):  # "42" and "---" are their own translation
-            return Segment("" if partial else source)
+            return Segment("" if partial else clean(source))
         attend = partial and policy.attends
         piece = Piece(source, writing.committed, partial=partial, attend=attend, draft=writing.draft, bias=policy.pull)
         return self._ask(self._tag, piece)
@@ -94,4 +97,5 @@ class Translator:
         source = join_words(words, self._language).strip()
         segment = self._answer(source, partial=False)
         self._used = 0
-        return Event(self._writing.close(segment.text), "", source, closes=True, warnings=segment.warnings)
+        text = " ".join([segment.text, *EMOJI.findall(source)]).strip()  # a model does not see them
+        return Event(self._writing.close(text), "", source, closes=True, warnings=segment.warnings)
