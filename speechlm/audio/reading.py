@@ -2,10 +2,14 @@
 
 import io
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
@@ -21,7 +25,8 @@ _CONTAINERS = "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,au,caf,amr,asf,avi,flv
 _RATES = range(1000, 768_001)
 _MOST_CHANNELS = 64
 _MOST_SEAMS = 12
-_CANCELLED = 0.1
+_CANCELLED = 0.1  # of the energy of two channels' difference, left in their sum
+_IN_MEMORY = 1 << 24  # bytes
 
 
 def source_name(source: AudioSource) -> str:
@@ -30,19 +35,18 @@ def source_name(source: AudioSource) -> str:
 
 
 def rereadable(source: AudioSource) -> AudioSource:
-    """The same sound in a form that can be read twice: pipes and file objects are drained into memory."""
+    """The same sound in a form that can be read twice: pipes and file objects are drained."""
     try:
         if hasattr(source, "read"):
-            data = source.read()
-        elif isinstance(source, str | os.PathLike) and not Path(source).is_file():
-            if Path(source).is_char_device() and not os.fspath(source).endswith("stdin"):
-                raise AudioError(f"{source_name(source)} is a device, not a sound file")
-            data = Path(source).read_bytes()
-        elif isinstance(source, bytes | bytearray | memoryview):
-            data = source
-        else:
+            return _Buffer(source, source_name(source))
+        if isinstance(source, bytes | bytearray | memoryview):
+            return _Buffer(io.BytesIO(source), source_name(source))
+        if not isinstance(source, str | os.PathLike) or Path(source).is_file():
             return source
-        return _Buffer(bytes(data), source_name(source))
+        if Path(source).is_char_device() and not os.fspath(source).endswith("stdin"):
+            raise AudioError(f"{source_name(source)} is a device, not a sound file")
+        with Path(source).open("rb") as file:
+            return _Buffer(file, source_name(source))
     except AudioError:
         raise
     except (OSError, ValueError, TypeError) as error:
@@ -50,8 +54,23 @@ def rereadable(source: AudioSource) -> AudioSource:
 
 
 class _Buffer:
-    def __init__(self, data: bytes, name: str) -> None:
-        self.data, self.name = data, name
+    """What a file object held: in memory, or if it is large in a temporary folder that goes with this object."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self.name, self._data = name, bytearray()
+        self._path: Path | None = None
+        while len(self._data) < _IN_MEMORY and (chunk := file.read(_IN_MEMORY)):
+            self._data += chunk
+        if len(self._data) >= _IN_MEMORY:
+            self._path = Path(tempfile.mkdtemp(prefix="speechlm-")) / "sound"
+            weakref.finalize(self, shutil.rmtree, self._path.parent, ignore_errors=True)
+            with self._path.open("wb") as copy:
+                copy.write(self._data)
+                shutil.copyfileobj(file, copy)
+            self._data = bytearray()
+
+    def open(self, mode: Literal["rb"]) -> BinaryIO:
+        return self._path.open(mode) if self._path else io.BytesIO(self._data)
 
 
 def read_audio(source: AudioSource, rate: int) -> Audio:
@@ -80,13 +99,47 @@ def read_blocks(source: AudioSource, rate: int) -> Iterator[Audio]:
     yield Audio(np.concatenate([*held, resampler.flush()]), rate)
 
 
+def stated_seconds(source: AudioSource) -> float | None:
+    """The length of a rereadable source by its header, which may be a guess."""
+    with open_container(source) as container:
+        if container is None:
+            return _from_array(source).seconds
+        return container.duration / 1e6 if container.duration else None
+
+
+@contextmanager
+def open_container(source: AudioSource) -> Iterator[Any]:
+    """FFmpeg's view of a rereadable source, or None for an array."""
+    if not isinstance(source, str | os.PathLike | _Buffer):
+        yield None
+        return
+    with _open(source) as file, _container(file, source_name(source)) as container:
+        yield container
+
+
+def _open(source: "str | os.PathLike[str] | _Buffer") -> BinaryIO:
+    try:
+        return (source if isinstance(source, _Buffer) else Path(source)).open("rb")
+    except OSError as error:
+        raise AudioError(f"cannot read {source_name(source)}: {cause(error)}") from error
+
+
+def _container(file: BinaryIO, name: str) -> Any:
+    import av
+
+    try:
+        return av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore")
+    except (av.FFmpegError, OSError) as error:
+        raise AudioError(f"{name} is not a sound or video file, or is damaged ({cause(error)})") from error
+
+
 def _pieces(source: AudioSource) -> Iterator[Audio]:
     if not isinstance(source, str | os.PathLike | _Buffer):
         audio = _from_array(source)
         yield from [audio] if len(audio.samples) else []
         return
     try:
-        with io.BytesIO(source.data) if isinstance(source, _Buffer) else Path(source).open("rb") as file:
+        with _open(source) as file:
             yield from _decode(file, source_name(source))
     except OSError as error:
         raise AudioError(f"cannot read {source_name(source)}: {cause(error)}") from error
@@ -96,11 +149,7 @@ def _decode(file: BinaryIO, name: str) -> Iterator[Audio]:
     import av
 
     states_length = check_container(file, name)
-    try:
-        container = av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore")
-    except (av.FFmpegError, OSError) as error:
-        raise AudioError(f"{name} is not a sound or video file, or is damaged ({cause(error)})") from error
-    with container:
+    with _container(file, name) as container:
         stream: Any = container.streams.best("audio")
         if stream is None:
             raise AudioError(f"{name} has no sound track")

@@ -89,17 +89,11 @@ class Audio:
         import av
 
         container_name, codec, fixed_rate = FORMATS[extension]
-        # A container with no samples is not a valid file in most formats.
-        audio = self if len(self.samples) else Audio(np.zeros(self.rate // 10, np.float32), self.rate)
         buffer = io.BytesIO()
         with av.open(buffer, "w", format=container_name) as container:
-            stream: Any = container.add_stream(codec, rate=fixed_rate or self.rate, layout="mono")
-            stream.bit_rate = _BIT_RATE
-            for start in range(0, len(audio.samples), _BLOCK):
-                frame = _frame(audio.samples[start : start + _BLOCK].clip(-1, 1), self.rate)
-                frame.pts = start
-                container.mux(stream.encode(frame))
-            container.mux(stream.encode(None))
+            encoder = Encoder(container, codec, self.rate, fixed_rate)
+            encoder.write(self.samples)
+            encoder.finish()
         return buffer.getvalue()
 
     def save(self, path: PathLike) -> None:
@@ -113,6 +107,32 @@ def _frame(samples: Samples, rate: int) -> Any:
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32)[None], format="flt", layout="mono")
     frame.sample_rate = rate
     return frame
+
+
+class Encoder:
+    """A track of an FFmpeg container, which takes consecutive samples. It begins `start` seconds in."""
+
+    def __init__(self, container: Any, codec: str, rate: int, fixed_rate: int | None, start: float = 0) -> None:
+        self._container, self._rate = container, rate
+        self._stream = container.add_stream(codec, rate=fixed_rate or rate, layout="mono")
+        self._stream.bit_rate = _BIT_RATE
+        self._first = self._position = round(start * rate)
+
+    @property
+    def seconds(self) -> float:
+        return self._position / self._rate
+
+    def write(self, samples: Samples) -> None:
+        for start in range(0, len(samples), _BLOCK):
+            frame = _frame(samples[start : start + _BLOCK].clip(-1, 1), self._rate)
+            frame.pts, frame.time_base = self._position, Fraction(1, self._rate)
+            self._position += frame.samples
+            self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> None:
+        if self._position == self._first:  # a container with no samples is not a valid file in most formats
+            self.write(np.zeros(self._rate // 10, np.float32))
+        self._container.mux(self._stream.encode(None))
 
 
 class Resampler:

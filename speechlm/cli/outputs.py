@@ -2,17 +2,19 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from speechlm.errors import OptionError, OutputError
+from speechlm.errors import OptionError
+from speechlm.languages import UNSPACED
+from speechlm.storage.destinations import check_outputs
 from speechlm.tasks import Tag
 
 if TYPE_CHECKING:
-    from speechlm.inference.results import Result
+    from speechlm.inference.results import Result, Segment
 
 
 class TextFormat(StrEnum):
@@ -37,6 +39,7 @@ def plan(
 ) -> Plan:
     """`inputs` has the path of each input that is a file."""
     from speechlm.audio import FORMATS, audio_format
+    from speechlm.audio.writing import VIDEO_FORMATS
 
     path = Path(output) if output else None
     is_folder = bool(output and (output.endswith(("/", os.sep)) or os.path.isdir(output)))  # noqa: PTH112
@@ -53,13 +56,15 @@ def plan(
     elif tag.speaks:
         if path is None:
             raise OptionError(f"{tag} makes speech: name a file for it, such as -o out.wav")
+        if extension.lstrip(".") in VIDEO_FORMATS.keys() - FORMATS and tag.hears and tag.translates:
+            raise OptionError(f"{path} is a video, which speechlm dub writes; run writes sound alone")
         audio_format(path)
         result = Plan(form, [path])
     elif extension.lstrip(".") in FORMATS:
         raise OptionError(f"{tag} makes text, not sound: name a .txt, .json, .srt or .vtt file")
     else:
         result = Plan(form, shared=path)
-    _check([*(result.files or []), *filter(None, [result.shared])], [*filter(None, [*inputs, also_read])])
+    check_outputs([*(result.files or []), *filter(None, [result.shared])], [*filter(None, [*inputs, also_read])])
     return result
 
 
@@ -72,21 +77,19 @@ def _names(inputs: Sequence[Path | None]) -> list[str]:
     return [f"{number:0{width}}-{stem}".rstrip("-") for number, stem in enumerate(stems, 1)]
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name of a file, links included."""
-    return ((stat := path.stat()).st_dev, stat.st_ino) if os.path.isfile(path) else None  # noqa: PTH113
+def beginning(segments: Iterator["Segment"], tag: Tag, form: TextFormat, nbest: int) -> Iterator[str]:
+    """As much of what `formatted` gives as is known after each segment."""
+    from speechlm.inference.subtitles import srt_cues, vtt_cues
 
-
-def _check(outputs: list[Path], inputs: list[Path]) -> None:
-    read = {_identity(path) for path in inputs} - {None}
-    for path in outputs:
-        if _identity(path) in read:
-            raise OutputError(f"{path} is an input, and will not be overwritten; choose another output")
-        home = next(folder for folder in path.absolute().parents if os.path.exists(folder))  # noqa: PTH110
-        if not home.is_dir():
-            raise OutputError(f"cannot write {path}: {home} is not a folder")
-        if not os.access(path if os.path.exists(path) else home, os.W_OK):  # noqa: PTH110
-            raise OutputError(f"cannot write {path}: permission denied")
+    if form in (TextFormat.srt, TextFormat.vtt):
+        yield from (srt_cues if form is TextFormat.srt else vtt_cues)(segments)
+        return
+    both = {"transcript", "translation"} <= set(tag.roles)
+    known, space = form is TextFormat.text and tag.hears and nbest == 1, ""
+    for segment in segments:
+        if known and not tag.converts_voice and (text := segment.transcript if both else segment.text):
+            yield space + text
+            space = "" if (tag.source if both else tag.target or tag.source) in UNSPACED else " "
 
 
 def formatted(result: "Result", tag: Tag, form: TextFormat, name: str) -> str:

@@ -2,17 +2,25 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import speechlm
 from speechlm.cli import common, outputs
 from speechlm.cli.outputs import TextFormat
-from speechlm.errors import OptionError, SpeechLMError
+from speechlm.errors import InputError, OptionError, OutputError
 from speechlm.inference.options import Options
 from speechlm.tasks import Tag, parse_tag
+
+if TYPE_CHECKING:
+    from speechlm.inference.answer import Answer
+    from speechlm.inference.engine import Engine
 
 
 @common.with_decoding_options
@@ -49,8 +57,8 @@ def run(
         loaded.engine.chain(task, Options(**options))
         sources = [_source(task, given) for given in inputs]
         plan = outputs.plan(task, [s if isinstance(s, Path) else None for s in sources], output, text_format, voice)
-        outcomes = loaded.run_each(task, sources, voice=voice, **options)
-        if not _deliver(task, inputs, outcomes, plan):
+        answers = loaded.answers(task, sources, voice=voice, **options)
+        if not _Delivery(task, inputs, plan, loaded.engine, options["nbest"]).deliver(answers):
             raise typer.Exit(1)
 
 
@@ -67,36 +75,62 @@ def _source(tag: Tag, given: str) -> Any:
     return os.fsencode(given)  # as bytes, so that an argument in another encoding is refused and not misread
 
 
-def _deliver(tag: Tag, inputs: list[str], outcomes: Any, plan: outputs.Plan) -> bool:
-    """Write each result as it comes. Returns whether all succeeded."""
-    from speechlm.storage.files import write_file
+@dataclass
+class _Delivery:
+    tag: Tag
+    inputs: list[str]
+    plan: outputs.Plan
+    engine: "Engine"
+    nbest: int
+    printed: int = 0  # characters of the present input's text
 
-    gathered, failures = [], 0
-    for index, (name, outcome) in enumerate(zip(inputs, outcomes, strict=True)):
-        try:
-            if isinstance(outcome, SpeechLMError):
-                raise outcome
-            for problem in outcome.warnings:
-                common.complain(
-                    "warning", f"{name if len(name) < 60 or tag.hears else name[:57] + '...'}: {problem.message}"
-                )
-            text = outputs.formatted(outcome, tag, plan.format, name)
-            if plan.files and tag.speaks:
-                outcome.audio.save(plan.files[index])
-            elif plan.files:
-                write_file(plan.files[index], text.encode())
-                continue
-        except SpeechLMError as error:
-            common.complain("error", error)
-            failures += 1
-            if len(inputs) == 1 or (plan.files and not tag.speaks):
-                continue
-            # A failed input keeps its line, so that the lines still match the inputs.
-            text = outputs.json_line({"input": name, "error": str(error)}) if plan.format == "json" else "\n"
-        if plan.shared:
-            gathered.append(text)
-        else:
-            print(text, end="", flush=True)
-    if plan.shared and failures < len(inputs):
-        write_file(plan.shared, "".join(gathered).encode())
-    return not failures
+    def deliver(self, answers: Iterator["Answer"]) -> bool:
+        """Write each answer as it comes. Returns whether all succeeded."""
+        from speechlm.storage.files import write_file
+
+        plan, gathered, failures = self.plan, [], 0
+        for index, (name, answer) in enumerate(zip(self.inputs, answers, strict=True)):
+            self.printed = 0
+            try:
+                rest = self._one(answer, name, plan.files[index] if plan.files else None)
+            except (InputError, OutputError) as error:
+                common.complain("error", error)
+                answer.skip()
+                failures += 1
+                if not self.printed and (len(self.inputs) == 1 or (plan.files and not self.tag.speaks)):
+                    continue
+                # A failed input keeps its line, so that the lines still match the inputs.
+                rest = outputs.json_line({"input": name, "error": str(error)}) if plan.format == "json" else "\n"
+            if plan.shared:
+                gathered.append(rest)
+            else:
+                print(rest, end="", flush=True)
+        if plan.shared and failures < len(self.inputs):
+            write_file(plan.shared, "".join(gathered).encode())
+        return not failures
+
+    def _one(self, answer: "Answer", name: str, file: Path | None) -> str:
+        """Returns the text that is still to be written."""
+        from speechlm.audio.writing import writing_sound
+        from speechlm.storage.files import write_file
+
+        tag, form = self.tag, self.plan.format
+        shown = not self.plan.shared and (tag.speaks or not file)
+        segments = answer.segments
+        with ExitStack() as stack:
+            if file and tag.speaks and not answer.failed:
+                segments = partial(segments, stack.enter_context(writing_sound(file, self.engine.sample_rate)))
+            for text in outputs.beginning(segments(), tag, form, self.nbest):
+                if shown:
+                    print(text, end="", flush=True)
+                    self.printed += len(text)
+        result = answer.result()
+        for problem in result.warnings:
+            common.complain(
+                "warning", f"{name if len(name) < 60 or tag.hears else name[:57] + '...'}: {problem.message}"
+            )
+        text = outputs.formatted(result, tag, form, name)
+        if file and not tag.speaks:
+            write_file(file, text.encode())
+            return ""
+        return text[self.printed :]

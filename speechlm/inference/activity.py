@@ -1,19 +1,22 @@
 """Where in a recording there is speech, by Silero's detector."""
 
 import importlib.util
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from speechlm.audio import Audio, Samples
+from speechlm.audio import Audio, Samples, Tape
 from speechlm.errors import ModelError
 
-FRAME = 512  # samples at 16 kHz
-FRAME_SECONDS = FRAME / 16_000
+RATE = 16_000
+FRAME = 512  # samples
+FRAME_SECONDS = FRAME / RATE
 _CONTEXT = 64  # samples of the frame before, which the detector also reads
 _BLOCK = 256  # frames a call
 _CERTAIN, _SURE, _POSSIBLE = 0.95, 0.5, 0.2
@@ -28,6 +31,14 @@ class Activity:
     probability: Samples
     level: Samples  # root mean square
     peak: Samples
+
+    @classmethod
+    def joined(cls, parts: Iterable["Activity"]) -> "Activity":
+        rows = [np.stack([part.probability, part.level, part.peak]) for part in parts]
+        return cls(*np.concatenate([np.zeros((3, 0), np.float32), *rows], axis=1))
+
+    def after(self, frames: int) -> "Activity":
+        return Activity(self.probability[frames:], self.level[frames:], self.peak[frames:])
 
     def spans(self) -> list[tuple[int, int]]:
         """Runs of frames that may be speech, and that somewhere surely are."""
@@ -57,10 +68,16 @@ def _detector() -> Any:
 
 def detect(audio: Audio) -> Activity:
     """`audio` is at 16 kHz."""
+    return Activity.joined(detect_blocks(audio))
+
+
+def detect_blocks(audio: Audio | Tape) -> Iterator[Activity]:
+    """The same a few seconds at a time."""
     hidden = cell = np.zeros((1, 1, 128), np.float32)
-    blocks = [np.zeros((3, 0), np.float32)]
-    for start in range(0, len(audio.samples), _BLOCK * FRAME):
-        block = audio.samples[max(0, start - _CONTEXT) : start + _BLOCK * FRAME]
+    for start in count(0, _BLOCK * FRAME):
+        block = audio.cut(max(0, start - _CONTEXT) / RATE, (start + _BLOCK * FRAME) / RATE).samples
+        if len(block) <= min(start, _CONTEXT):
+            return
         block = np.pad(block - block.mean(), (0 if start else _CONTEXT, 0))
         block = np.pad(block, (0, (_CONTEXT - len(block)) % FRAME))
         frames = sliding_window_view(block, _CONTEXT + FRAME)[::FRAME]
@@ -69,5 +86,4 @@ def detect(audio: Audio) -> Activity:
         gain = np.float32(_LEVEL / max(np.quantile(level, 0.95), _LEVEL / _MOST_GAIN))
         inputs = {"input": frames * gain, "h": hidden, "c": cell}
         probability, hidden, cell = _detector().run(["speech_probs", "hn", "cn"], inputs)
-        blocks.append(np.stack([probability.reshape(-1), level, np.abs(frames).max(1)]))
-    return Activity(*np.concatenate(blocks, axis=1))
+        yield Activity(probability.reshape(-1), level, np.abs(frames).max(1))

@@ -1,88 +1,164 @@
-"""One input as the pieces that an engine takes, and their segments joined into one result."""
+"""One input as the pieces that an engine takes, cut as they are asked for."""
 
 import os
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-
-from speechlm.audio import Audio, AudioSource, read_audio, rereadable
-from speechlm.audio.reading import source_name
-from speechlm.errors import AudioError, InputError
-from speechlm.inference.activity import detect
+from speechlm.audio import Audio, AudioSource, Tape, read_audio, rereadable
+from speechlm.audio.reading import source_name, stated_seconds
+from speechlm.errors import AudioError, InputError, OptionError, TagError
+from speechlm.inference.activity import RATE, detect, detect_blocks
 from speechlm.inference.engine import Engine, Piece
-from speechlm.inference.results import Alternative, Problem, Result, Segment
-from speechlm.inference.segmentation import segment
-from speechlm.inference.voice import clearest
-from speechlm.languages import UNSPACED
+from speechlm.inference.options import Options
+from speechlm.inference.regrouping import Sentences
+from speechlm.inference.results import Segment
+from speechlm.inference.results import best_combinations as _best_combinations  # noqa: F401
+from speechlm.inference.segmentation import Clip, clips
+from speechlm.inference.voice import Voices, clearest
 from speechlm.storage.files import decode_text, read_text
 from speechlm.tasks import Tag
 from speechlm.text.normalize import EMOJI, clean, has_words
 from speechlm.text.sentences import split_sentences
 from speechlm.text.spoken import spoken
 
-_RATE = 16_000
-_SENTENCE_PAUSE, _LINE_PAUSE, _LONGEST_PAUSE = 0.1, 0.3, 1.0  # seconds added between spoken segments
+
+@dataclass(frozen=True)
+class Call:
+    """What is asked of every input."""
+
+    engine: Engine
+    tag: Tag
+    chain: Tag
+    options: Options
+    voice: Audio | None
+    turn: Callable[[], AbstractContextManager[object]]  # held while the engine works
+    counts: bool = True  # progress is reported in segments
+
+    def knows(self, *tags: Tag) -> bool:
+        try:
+            return all(self.engine.chain(tag, Options()) for tag in tags)
+        except (TagError, OptionError):
+            return False
+
+    @cached_property
+    def regroups(self) -> bool:
+        """Whether the transcript of a recording can be cut into sentences, and those translated as text."""
+        tag = self.tag
+        if self.options.direct or tag.plain or not {"transcript", "translation"} <= set(self.chain.roles_for(tag)):
+            return False
+        speech = [Tag(("TTS",), tag.target)] * tag.speaks
+        return self.knows(Tag(("ASR",), tag.source), Tag(("MT",), tag.source, tag.target), *speech)
 
 
 @dataclass(eq=False)
 class Slot:
-    """A place in the result. One with no piece needs no engine, and has its segment from the start."""
+    """A place in the result. It has a piece for as long as it waits for the engine."""
 
+    job: "Job"
     piece: Piece | None
-    segment: Segment | None = None
-    start: float | None = None
-    end: float | None = None
+    segment: Segment | None = None  # of a sentence that waits, its transcript
+    clip: Clip | None = None
     line: int = 0
 
+    def fill(self, answer: Segment) -> None:
+        if heard := self.segment:
+            warnings = tuple(dict.fromkeys(heard.warnings + answer.warnings))
+            answer = replace(answer, start=heard.start, end=heard.end, words=heard.words, warnings=warnings)
+        self.segment, self.piece = answer.placed(self.clip.start, self.clip.end) if self.clip else answer, None
 
-@dataclass(eq=False)
+
 class Job:
-    slots: list[Slot]
-    lines: int = 1
-    seconds: float = 0.0
-    warnings: list[Problem] = field(default_factory=list)
+    def __init__(self, call: Call, source: Any) -> None:
+        self._call, self._source, self._prefix = call, source, call.options.prefix
+        self._voices: Voices | None = None
+        self._count, self._share = 0, 0.0  # the slots so far, and how far they reach: in seconds, or of the lines
+        self._over = False
+        self.lines, self.seconds = 1, 0.0
+        self.long = False  # it takes several windows
+        self.sentences: Sentences | None = None
+        self.error: InputError | None = None
+
+    def slots(self) -> Iterator[Slot]:
+        """They stop early if `error` is set."""
+        try:
+            for slot in self._speech_slots() if self._call.tag.hears else self._text_slots():
+                yield slot
+                self._count += 1
+                if self.error:
+                    break
+        except InputError as error:
+            self.error = error
+        self._over = True
+
+    def prepare(self, slot: Slot) -> None:
+        """Give each waiting slot in turn its voice, and the first one the prefix."""
+        assert slot.piece
+        voice, place = self._call.voice, slot.clip or slot.segment
+        if self._voices and place:
+            voice = self._voices.at(place.start or 0, place.end or 0)
+        slot.piece, self._prefix = replace(slot.piece, prefix=self._prefix, voice=voice), ""
+
+    def progress(self) -> tuple[int, int | None]:
+        """The slots so far, and an estimate of them all."""
+        if self._over:
+            return self._count, self._count
+        whole = self._stated_seconds if self._call.tag.hears else self.lines
+        return self._count, max(self._count + 1, round(self._count * whole / self._share)) if whole else None
+
+    @cached_property
+    def _stated_seconds(self) -> float | None:
+        return stated_seconds(self._source)
+
+    def _speech_slots(self) -> Iterator[Slot]:
+        call, tag, engine = self._call, self._call.tag, self._call.engine
+        self._source = rereadable(self._source)
+        tape = Tape(self._source, RATE)
+        found = clips(tape, detect_blocks(tape), engine.limits(tag))
+        first = list(islice(found, 2))
+        if len(first) > 1 and call.regroups:
+            limits = engine.limits(Tag(("MT",), tag.source, tag.target))
+            self.sentences = Sentences(tag.source or "", limits.characters)
+        if first and tag.speaks and not tag.converts_voice and call.voice is None:
+            with call.turn():
+                self._voices = Voices(self._source, engine.sample_rate, engine.voice_seconds)
+        for clip in chain(first, found):
+            self._share = clip.end
+            yield Slot(self, Piece(clip.audio, doubtful=clip.doubtful), clip=clip)
+        self.seconds = tape.seconds
+
+    def _text_slots(self) -> Iterator[Slot]:
+        """Each line is answered by itself, so that a translated file lines up with its source."""
+        tag = self._call.tag
+        lines = _text(self._source).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+        language, limit, translates = tag.source or "", self._call.engine.limits(tag).characters, "MT" in tag.tasks
+        self.lines = len(lines)
+        for number, line in enumerate(lines):
+            self._share = number + 1
+            words = clean(line) if translates else spoken(clean(line), language)
+            for sentence in split_sentences(words, limit):
+                if has_words(sentence):
+                    yield Slot(self, Piece(sentence), line=number)
+                elif translates:  # "42" and "---" are their own translation
+                    yield Slot(self, None, Segment(sentence, translation=sentence), line=number)
+            if translates and (emoji := " ".join(EMOJI.findall(line))):
+                yield Slot(self, None, Segment(emoji, translation=emoji), line=number)
+
+
+def job_of(item: Slot | Job) -> Job:
+    return item if isinstance(item, Job) else item.job
 
 
 def voice_prompt(source: AudioSource, engine: Engine) -> Audio:
     source = rereadable(source)
-    activity = detect(read_audio(source, _RATE))
+    activity = detect(read_audio(source, RATE))
     prompt = clearest(read_audio(source, engine.sample_rate), activity, engine.voice_seconds)
     if prompt is None:
         raise AudioError(f"{source_name(source)} has no speech to take a voice from")
     return prompt
-
-
-def speech_job(source: AudioSource, tag: Tag, engine: Engine, voice: Audio | None) -> Job:
-    source = rereadable(source)
-    audio = read_audio(source, _RATE)
-    activity = detect(audio)
-    spans = segment(activity, audio.seconds, engine.limits(tag))
-    if not spans:
-        return Job([], seconds=audio.seconds, warnings=[Problem("no-speech", "no speech was found")])
-    if tag.speaks and not tag.converts_voice and voice is None:
-        voice = clearest(read_audio(source, engine.sample_rate), activity, engine.voice_seconds)
-    slots = [
-        Slot(Piece(audio.cut(*span), voice=voice, doubtful=activity.doubtful(*span)), None, *span) for span in spans
-    ]
-    return Job(slots, seconds=audio.seconds)
-
-
-def text_job(source: Any, tag: Tag, engine: Engine, voice: Audio | None) -> Job:
-    """Each line is answered by itself, so that a translated file lines up with its source."""
-    lines = _text(source).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
-    language, limit, translates = tag.source or "", engine.limits(tag).characters, "MT" in tag.tasks
-    slots = []
-    for number, line in enumerate(lines):
-        words = clean(line) if translates else spoken(clean(line), language)
-        for sentence in split_sentences(words, limit):
-            if has_words(sentence):
-                slots.append(Slot(Piece(sentence, voice=voice), line=number))
-            elif translates:  # "42" and "---" are their own translation
-                slots.append(Slot(None, Segment(sentence, translation=sentence), line=number))
-        if translates and (emoji := " ".join(EMOJI.findall(line))):
-            slots.append(Slot(None, Segment(emoji, translation=emoji), line=number))
-    return Job(slots, len(lines))
 
 
 def _text(source: Any) -> str:
@@ -94,93 +170,3 @@ def _text(source: Any) -> str:
     if not isinstance(text, str):
         raise InputError(f"this task takes text, as a str, bytes, a file object or a Path, not a {type(text).__name__}")
     return text
-
-
-def finish(job: Job, tag: Tag, chain: Tag, engine: Engine, nbest: int) -> Result:
-    segments = [
-        slot.segment if slot.start is None or slot.end is None else slot.segment.placed(slot.start, slot.end)
-        for slot in job.slots
-        if slot.segment
-    ]
-    audio = None
-    if tag.speaks:
-        audio, segments = _joined_audio(job, segments, tag, engine.sample_rate)
-
-    def joined(texts: list[str | None], language: str | None) -> str:
-        lines: list[list[str]] = [[] for _ in range(job.lines)]
-        for slot, text in zip(job.slots, texts, strict=True):
-            lines[slot.line] += [text] if text else []
-        return "\n".join(("" if language in UNSPACED else " ").join(line) for line in lines)
-
-    roles = chain.roles_for(tag)
-    language = tag.target or tag.source
-    return Result(
-        tag=str(tag),
-        chain=str(chain),
-        text=joined([s.text for s in segments], language),
-        transcript=joined([s.transcript for s in segments], tag.source) if "transcript" in roles else None,
-        translation=joined([s.translation for s in segments], language) if "translation" in roles else None,
-        audio=audio,
-        segments=tuple(segments),
-        alternatives=tuple(
-            Alternative(joined(list(texts), language), score) for texts, score in _best_combinations(segments, nbest)
-        ),
-        warnings=(
-            *job.warnings,
-            *(_placed(p, s, slot, job) for slot, s in zip(job.slots, segments, strict=True) for p in s.warnings),
-        ),
-    )
-
-
-def _placed(problem: Problem, segment: Segment, slot: Slot, job: Job) -> Problem:
-    if len(job.slots) == 1:
-        return problem
-    place = f"line {slot.line + 1}" if slot.start is None else f"{segment.start:.1f} to {segment.end:.1f} s"
-    return replace(problem, message=f"{place}: {problem.message}")
-
-
-def _best_combinations(segments: list[Segment], count: int) -> list[tuple[list[str], float]]:
-    """The best text, then those that differ from it in the one segment where that costs least."""
-    if count == 1 or not segments:
-        return []
-    texts = [segment.text for segment in segments]
-    total = sum(segment.alternatives[0].score for segment in segments if segment.alternatives)
-    others = [
-        (other.score - segment.alternatives[0].score, index, other.text)
-        for index, segment in enumerate(segments)
-        for other in segment.alternatives[1:]
-    ]
-    if len(segments) > 1:
-        others.sort(reverse=True)
-    return [
-        (texts, total),
-        *(([*texts[:i], text, *texts[i + 1 :]], total + cost) for cost, i, text in others[: count - 1]),
-    ]
-
-
-def _joined_audio(job: Job, segments: list[Segment], tag: Tag, rate: int) -> tuple[Audio, list[Segment]]:
-    """Voice conversion keeps the source's timeline. Other speech follows on, with the source's pauses shortened."""
-    parts, placed, position = [np.zeros(0, np.float32)], [], 0
-    before: Slot | None = None
-    for slot, item in zip(job.slots, segments, strict=True):
-        if item.audio is None:
-            placed.append(item)
-            continue
-        sound = item.audio.at_speech_level()
-        if slot.start is not None and slot.end is not None and tag.converts_voice:
-            pause, sound = slot.start - position / rate, sound.cut(0, slot.end - slot.start)
-        elif before is None:
-            pause = 0
-        elif slot.start is not None and before.end is not None:
-            pause = min(slot.start - before.end, _LONGEST_PAUSE)
-        else:
-            pause = _SENTENCE_PAUSE if slot.line == before.line else _LINE_PAUSE
-        parts += [np.zeros(max(0, round(pause * rate)), np.float32), sound.samples]
-        position += len(parts[-2]) + len(parts[-1])
-        if slot.start is None:
-            item = replace(item, start=round(position / rate - sound.seconds, 3), end=round(position / rate, 3))
-        placed.append(replace(item, audio=sound))
-        before = slot
-    if tag.converts_voice:
-        parts.append(np.zeros(max(0, round(job.seconds * rate) - position), np.float32))
-    return Audio(np.concatenate(parts), rate), placed

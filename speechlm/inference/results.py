@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from speechlm.audio import Audio
 
-ProblemKind = Literal["loop", "length", "mismatch", "language", "number", "no-speech"]
+ProblemKind = Literal["loop", "length", "mismatch", "language", "number", "no-speech", "overrun"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,11 @@ class Segment:
         words = [vars(word) for word in self.words]
         return {"start": self.start, "end": self.end, **_shared_fields(self), "words": words}
 
+    @classmethod
+    def from_dict(cls, row: dict[str, Any]) -> "Segment":
+        kinds = {"alternatives": Alternative, "warnings": Problem, "words": Word}
+        return cls(**row | {name: tuple(kind(**item) for item in row[name]) for name, kind in kinds.items()})
+
     def placed(self, start: float, end: float) -> "Segment":
         """An engine's segment, for the piece that lies from `start` to `end` of a recording."""
 
@@ -86,3 +91,22 @@ def _shared_fields(item: Segment | Result) -> dict[str, Any]:
         "alternatives": [vars(alternative) for alternative in item.alternatives],
         "warnings": [vars(problem) for problem in item.warnings],
     }
+
+
+def best_combinations(segments: list[Segment], count: int) -> list[tuple[list[str], float]]:
+    """The best text, then those that differ from it in the one segment where that costs least."""
+    if count == 1 or not segments:
+        return []
+    texts = [segment.text for segment in segments]
+    total = sum(segment.alternatives[0].score for segment in segments if segment.alternatives)
+    others = [
+        (other.score - segment.alternatives[0].score, index, other.text)
+        for index, segment in enumerate(segments)
+        for other in segment.alternatives[1:]
+    ]
+    if len(segments) > 1:
+        others.sort(reverse=True)
+    return [
+        (texts, total),
+        *(([*texts[:i], text, *texts[i + 1 :]], total + cost) for cost, i, text in others[: count - 1]),
+    ]

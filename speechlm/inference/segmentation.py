@@ -1,18 +1,21 @@
 """Cutting a recording at its pauses into pieces of a length that the model knows."""
 
 import math
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from speechlm.audio import Audio, Tape
 from speechlm.inference.activity import FRAME_SECONDS, Activity
 from speechlm.inference.engine import Limits
 
-_MARGIN = 0.2  # seconds kept on each side of speech
-_LONGEST_PAUSE = 1.5  # inside a piece
+MARGIN = 0.2  # seconds kept on each side of speech
+LONGEST_PAUSE = 1.5  # inside a piece
 _SHORT = 2.0  # a piece under this has too little context
 _SEARCH = 12  # frames in which the quietest is offered as a cut, for speech that never pauses
+_HELD, _UNSETTLED = 6, 2  # in longest pieces: what is cut at a time, and the end of it that is cut again later
 
 
 class _Cut(NamedTuple):
@@ -23,18 +26,53 @@ class _Cut(NamedTuple):
     cost: float
 
 
+class Clip(NamedTuple):
+    """A piece of a recording, with its times in it."""
+
+    audio: Audio
+    start: float
+    end: float
+    speech: tuple[float, float]  # without the margins
+    doubtful: bool
+
+
+def clips(tape: Tape, blocks: Iterable[Activity], limits: Limits) -> Iterator[Clip]:
+    """The pieces of a recording of any length, as the `blocks` that are detected in it come."""
+    held, origin, done = Activity.joined([]), 0, 0.0  # `held` starts at the frame `origin`
+    for block in chain(blocks, [None]):
+        held = Activity.joined([held, block]) if block else held
+        offset = origin * FRAME_SECONDS
+        seconds = len(held.level) * FRAME_SECONDS if block else tape.seconds - offset
+        if block and seconds < _HELD * limits.longest_seconds:
+            continue
+        settled = seconds - _UNSETTLED * limits.longest_seconds if block else math.inf
+        speech = np.array(held.spans()).reshape(-1, 2) * FRAME_SECONDS + offset
+        for low, high in segment(held, seconds, limits):
+            if high > settled:
+                settled = min(settled, low)
+                break
+            start, done = max(done, round(offset + low, 3)), round(offset + high, 3)
+            within = speech[(speech[:, 1] > start) & (speech[:, 0] < done)].clip(start, done)
+            bounds = (float(within.min(initial=done)), float(within.max(initial=start)))
+            yield Clip(tape.cut(start, done), start, done, bounds, held.doubtful(low, high))
+        if block:
+            frames = int(settled / FRAME_SECONDS + 1e-6)
+            held, origin = held.after(frames), origin + frames
+            tape.forget(origin * FRAME_SECONDS)
+
+
 def segment(activity: Activity, seconds: float, limits: Limits) -> list[tuple[float, float]]:
     """The start and end of each piece, in seconds. Together they cover all the speech, and none overlap."""
     passages: list[list[tuple[int, int]]] = []
     for span in activity.spans():
-        if not passages or (span[0] - passages[-1][-1][1]) * FRAME_SECONDS > _LONGEST_PAUSE:
+        if not passages or (span[0] - passages[-1][-1][1]) * FRAME_SECONDS > LONGEST_PAUSE:
             passages.append([])
         passages[-1].append(span)
     frames = [piece for passage in passages for piece in _cheapest(_cuts(passage, activity), limits)]
     pieces = [(start * FRAME_SECONDS, end * FRAME_SECONDS) for start, end in frames]
     borders = [0.0, *((before[1] + after[0]) / 2 for before, after in pairwise(pieces)), seconds]
     return [
-        (round(max(start - _MARGIN, low), 3), round(min(end + _MARGIN, high), 3))
+        (round(max(start - MARGIN, low), 3), round(min(end + MARGIN, high), 3))
         for (start, end), (low, high) in zip(pieces, pairwise(borders), strict=False)
     ]
 
@@ -57,7 +95,7 @@ def _cheapest(cuts: list[_Cut], limits: Limits) -> list[tuple[int, int]]:
     for last in range(1, len(cuts)):
         choices: list[tuple[float, int]] = []
         for first in range(last - 1, -1, -1):
-            length = (cuts[last].start - cuts[first].end) * FRAME_SECONDS + 2 * _MARGIN
+            length = (cuts[last].start - cuts[first].end) * FRAME_SECONDS + 2 * MARGIN
             if length > limits.longest_seconds and choices:
                 break
             misfit = (max(0, length - limits.segment_seconds) / slack) ** 2 + max(0, 1 - length / _SHORT)

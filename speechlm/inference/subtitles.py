@@ -2,23 +2,77 @@
 
 import html
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
 
-from speechlm.inference.results import Segment
+import numpy as np
+
+from speechlm.inference.results import Segment, Word
+from speechlm.inference.words import letters
 from speechlm.text.sentences import shorten
 
 _LINE = 42  # characters; a cue has up to two lines
+_SHORTEST, _LONGEST = 1.0, 7.0  # seconds on the screen
+_READING = 17  # characters a second
+_LINGER = 0.3  # seconds after the last word
+# SubRip has no escapes, so what players would read as markup or as a time line is given look-alike characters.
+INERT = str.maketrans("<>{}", "‹›()")
 
 
-def _cues(segments: Sequence[Segment]) -> Iterator[tuple[float, float, str]]:
-    """A segment too long for one cue shares its time among several, by their lengths."""
+class Cue(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+def _cues(segments: Iterable[Segment]) -> Iterator[Cue]:
+    """A cue stays until it can have been read, as far as the next one lets it."""
+    held: Cue | None = None  # the last of a segment, if it wants time after the segment's end
     for segment in segments:
-        if segment.start is None or segment.end is None:
+        if segment.start is None or segment.end is None or not (cues := _timed(segment, segment.start, segment.end)):
             continue
-        lines = [line for part in shorten(" ".join(segment.text.split()), 2 * _LINE - 8) for line in _wrapped(part)]
-        start, pace = segment.start, (segment.end - segment.start) / max(1, sum(map(len, lines)))
-        for text in lines:
-            yield start, (start := start + pace * len(text)), text
+        if held:
+            yield _lengthened(held, cues[0].start)
+        for cue, following in zip(cues, cues[1:], strict=False):  # noqa: RUF007
+            yield _lengthened(cue, following.start)
+        held = cues[-1]._replace(end=min(_wanted_end(cues[-1]), max(segment.end, cues[-1].end)))
+        if _wanted_end(cues[-1]) <= segment.end:
+            yield held
+            held = None
+    if held:
+        yield held
+
+
+def _wanted_end(cue: Cue) -> float:
+    return min(max(cue.end + _LINGER, cue.start + max(_SHORTEST, len(cue.text) / _READING)), cue.start + _LONGEST)
+
+
+def _lengthened(cue: Cue, limit: float) -> Cue:
+    return cue._replace(end=max(cue.start, min(_wanted_end(cue), limit)))
+
+
+def _timed(segment: Segment, start: float, end: float) -> list[Cue]:
+    """A share of the text is shown while the same share of the transcript is said, which is exact for a transcript."""
+    text = " ".join(segment.text.split())
+    words = [word for word in segment.words if letters(word.text)] or [Word(text, start, end)]
+    marks = np.array([0, *accumulate(letters(word.text) for word in words)], float)
+    marks *= letters(text) / max(1, marks[-1])
+    shares = np.stack([marks[:-1] + 1e-6, marks[1:]], 1).ravel()  # a pause lies just after the share before it
+    times = [time for word in words for time in (word.start, word.end)]
+
+    def cues(part: str, before: int) -> list[Cue]:
+        first, last = np.interp([before + 1e-6, before + letters(part)], shares, times).tolist()
+        halves = shorten(part.replace("\n", " "), 2 * len(part) // 3) if last - first > _LONGEST and " " in part else []
+        if len(halves) < 2 or [word for half in halves for word in half.split()] != part.split():
+            return [Cue(first, last, part)]
+        return each([line for half in halves for line in _wrapped(half)], before)
+
+    def each(parts: list[str], before: int) -> list[Cue]:
+        starts = accumulate(map(letters, parts), initial=before)
+        return [cue for part, count in zip(parts, starts, strict=False) for cue in cues(part, count)]
+
+    return each([line for part in shorten(text, 2 * _LINE - 8) for line in _wrapped(part)], 0)
 
 
 def _wrapped(text: str) -> list[str]:
@@ -32,17 +86,23 @@ def _clock(seconds: float, mark: str) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02}{mark}{milliseconds % 1000:03}"
 
 
-def to_srt(segments: Sequence[Segment]) -> str:
-    # SubRip has no escapes, so what players would read as markup or as a time line is given look-alike characters.
-    inert = str.maketrans("<>{}", "‹›()")
-    return "".join(
-        f"{number}\n{_clock(start, ',')} --> {_clock(end, ',')}\n{text.translate(inert)}\n\n"
-        for number, (start, end, text) in enumerate(_cues(segments), 1)
-    )
+def srt_cues(segments: Iterable[Segment]) -> Iterator[str]:
+    for number, (start, end, text) in enumerate(_cues(segments), 1):
+        yield f"{number}\n{_clock(start, ',')} --> {_clock(end, ',')}\n{text.translate(INERT)}\n\n"
 
 
-def to_vtt(segments: Sequence[Segment]) -> str:
-    return "WEBVTT\n\n" + "".join(
-        f"{_clock(start, '.')} --> {_clock(end, '.')}\n{html.escape(text, quote=False)}\n\n"
-        for start, end, text in _cues(segments)
-    )
+def vtt_cues(segments: Iterable[Segment]) -> Iterator[str]:
+    """The header comes with the first cue, so that nothing is written for an input that cannot be read."""
+    header = "WEBVTT\n\n"
+    for start, end, text in _cues(segments):
+        yield f"{header}{_clock(start, '.')} --> {_clock(end, '.')}\n{html.escape(text, quote=False)}\n\n"
+        header = ""
+    yield header
+
+
+def to_srt(segments: Iterable[Segment]) -> str:
+    return "".join(srt_cues(segments))
+
+
+def to_vtt(segments: Iterable[Segment]) -> str:
+    return "".join(vtt_cues(segments))

@@ -1,5 +1,7 @@
 """The words of a transcript, and their times."""
 
+from itertools import accumulate, pairwise
+
 import regex
 
 from speechlm.inference.results import Word
@@ -17,6 +19,20 @@ def split_words(text: str, language: str) -> list[str]:
 
 def join_words(words: list[str], language: str) -> str:
     return ("" if language in UNSPACED else " ").join(words)
+
+
+def letters(text: str) -> int:
+    """How many characters it has other than spaces."""
+    return len("".join(text.split()))
+
+
+def spread_words(text: str, language: str, start: float, end: float) -> tuple[Word, ...]:
+    """Times guessed from the words' lengths."""
+    words = split_words(text, language)
+    times = [
+        start + (end - start) * count / max(1, letters(text)) for count in accumulate(map(letters, words), initial=0)
+    ]
+    return tuple(Word(word, *span) for word, span in zip(words, pairwise(times), strict=True))
 
 
 def timed_words(text: str, language: str, spelling: Spelling, frame_seconds: float) -> tuple[Word, ...]:

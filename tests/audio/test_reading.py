@@ -1,5 +1,6 @@
 import io
 import struct
+import tempfile
 import wave
 
 import av
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechlm import Audio, AudioError, OutputError
-from speechlm.audio import FORMATS, read_audio, read_blocks
+from speechlm.audio import FORMATS, Tape, read_audio, read_blocks, reading, rereadable
 
 
 def tone(rate, seconds=2.0):
@@ -162,3 +163,23 @@ def test_a_change_of_pace_keeps_the_pitch_and_the_end(factor):
     assert_is_the_tone(paced, 2 / factor)
     assert len(paced.samples) == round(48000 / factor) and paced.samples[-600:].std() > 0.1
     assert len(Audio(tone(24000)[:10], 24000).at_pace(factor).samples) == round(10 / factor)
+
+
+@given(st.lists(st.tuples(st.floats(0, 7), st.floats(0, 3)), max_size=6))
+def test_a_tape_gives_what_the_whole_sound_would(spans):
+    whole = Audio(np.arange(6000, dtype=np.float32), 1000)
+    tape = Tape(whole, 1000)
+    for start, length in sorted(spans):
+        tape.forget(start)
+        assert np.array_equal(tape.cut(start, start + length).samples, whole.cut(start, start + length).samples)
+
+
+def test_a_large_pipe_is_kept_on_disk_for_as_long_as_it_is_needed(monkeypatch, tmp_path):
+    monkeypatch.setattr(reading, "_IN_MEMORY", 1000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    source = rereadable(io.BytesIO(wav(tone(8000), 8000, 2, 1)))
+    assert_is_the_tone(read_audio(source, 16000))
+    assert_is_the_tone(read_audio(source, 8000))
+    assert list(tmp_path.iterdir())
+    del source
+    assert not list(tmp_path.iterdir())

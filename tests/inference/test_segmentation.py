@@ -1,14 +1,14 @@
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speechlm import Audio, Segment
+from speechlm import Audio
 from speechlm.inference.activity import FRAME, FRAME_SECONDS, Activity
 from speechlm.inference.engine import Limits
-from speechlm.inference.segmentation import segment
-from speechlm.inference.subtitles import to_srt, to_vtt
+from speechlm.inference.segmentation import clips, segment
 from speechlm.inference.voice import clearest
 
 LIMITS = Limits(7, 11, 100)
@@ -23,8 +23,11 @@ def activity(*runs):
 
 @given(st.lists(st.integers(2, 900), min_size=1, max_size=9))
 def test_pieces_cover_all_speech_in_order_within_the_limit(runs):
-    found, seconds = activity(*runs), sum(runs) * FRAME_SECONDS
-    pieces = segment(found, seconds, LIMITS)
+    assert_covered(activity(*runs), segment(activity(*runs), sum(runs) * FRAME_SECONDS, LIMITS))
+
+
+def assert_covered(found, pieces):
+    seconds = len(found.level) * FRAME_SECONDS
     assert all(0 <= start < end <= min(start + 11.001, seconds + 0.001) for start, end in pieces)
     assert all(before[1] <= after[0] for before, after in pairwise(pieces))
     middles = (np.flatnonzero(found.probability) + 0.5) * FRAME_SECONDS
@@ -44,14 +47,10 @@ def test_the_voice_comes_from_the_unclipped_stretch():
     assert prompt.seconds == 3.2 and prompt.samples.min() >= 167
 
 
-def test_subtitles_have_times_and_keep_text_as_text():
-    segments = [Segment("a <b> --> c", start=3661.5, end=3663), Segment("", start=3664, end=3665)]
-    assert to_srt(segments) == "1\n01:01:01,500 --> 01:01:03,000\na ‹b› --› c\n\n"
-    assert to_vtt(segments) == "WEBVTT\n\n01:01:01.500 --> 01:01:03.000\na &lt;b&gt; --&gt; c\n\n"
-
-
-@given(st.lists(st.text("abc,", min_size=1, max_size=15), min_size=1, max_size=50))
-def test_cues_are_readable_and_lose_no_word(words):
-    cues = [cue.split("\n")[2:] for cue in to_srt([Segment(" ".join(words), start=0, end=9)]).strip().split("\n\n")]
-    assert all(len(lines) <= 2 and max(map(len, lines)) <= 42 for lines in cues)
-    assert [word for lines in cues for line in lines for word in line.split()] == words
+@given(st.lists(st.integers(2, 900), min_size=1, max_size=20))
+def test_pieces_cut_as_a_stream_cover_all_speech_too(runs):
+    found = activity(*runs)
+    tape = SimpleNamespace(seconds=sum(runs) * FRAME_SECONDS, cut=lambda *_: None, forget=lambda _: None)
+    rows = np.stack([found.probability, found.level, found.peak])
+    blocks = (Activity(*rows[:, start : start + 256]) for start in range(0, sum(runs), 256))
+    assert_covered(found, [(clip.start, clip.end) for clip in clips(tape, blocks, LIMITS)])

@@ -1,0 +1,102 @@
+"""The slots of any number of inputs, answered a window at a time, so that memory does not follow their length."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from speechlm.errors import InputError
+from speechlm.inference.engine import Piece
+from speechlm.inference.jobs import Call, Job, Slot, job_of
+from speechlm.inference.options import Options
+from speechlm.inference.results import Segment
+from speechlm.progress import report
+from speechlm.tasks import Tag
+
+_BATCHES_AHEAD = 4  # short inputs are read until there are this many batches to sort by length
+_MOST_HYPOTHESES = 64  # in a batch, since each has a row of the cache
+
+
+def answered(call: Call, sources: Iterable[Any]) -> Iterator[Slot | Job]:
+    """For each input in turn, its slots with their segments, and then its job."""
+    window: list[Slot | Job] = []
+    size, slots = call.options.batch_size, 0
+    for source in sources:
+        job, own = Job(call, source), 0
+        for slot in job.slots():
+            # A recording's pieces are much of a length, so one batch of them is enough to start on.
+            if own >= size * (1 if call.tag.hears else _BATCHES_AHEAD):
+                job.long = True
+                yield from _finished(call, window)
+                window, slots, own = [], 0, 0
+            window.append(slot)
+            slots, own = slots + 1, own + 1
+        window.append(job)
+        if (slots := slots + (not own)) >= _BATCHES_AHEAD * size or job.long:
+            yield from _finished(call, window)
+            window, slots = [], 0
+    yield from _finished(call, window)
+
+
+def _finished(call: Call, window: Sequence[Slot | Job]) -> list[Slot | Job]:
+    with call.turn():
+        heard = [slot for slot in _waiting(window) if slot.job.sentences]
+        if heard:
+            _answer(call, Tag(("ASR",), call.tag.source), heard, _transcribing(call.options))
+        items = [item for each in window for item in _regrouped(each)]
+        for slot in _waiting(items):
+            try:
+                slot.job.prepare(slot)
+            except InputError as error:
+                slot.job.error = error
+        for regrouped in (False, True):
+            slots = [slot for slot in _waiting(items) if bool(slot.job.sentences) == regrouped]
+            _answer(call, call.tag, slots, call.options)
+        if call.counts and window and (job := job_of(window[-1])).long:
+            report("Segments", *job.progress())
+    return items
+
+
+def _transcribing(options: Options) -> Options:
+    """The options that are meant for the last text part are kept from the transcript."""
+    return replace(options, temperature=0, nbest=1, prefix="", terms=None)
+
+
+def _waiting(items: Iterable[Slot | Job]) -> list[Slot]:
+    return [item for item in items if isinstance(item, Slot) and item.piece and not item.job.error]
+
+
+def _regrouped(item: Slot | Job) -> list[Slot | Job]:
+    job = job_of(item)
+    if not job.sentences or job.error:
+        return [item]
+    if isinstance(item, Job):
+        return [*(_sentence(job, segment) for segment in job.sentences.flush()), job]
+    assert item.clip and item.segment
+    return [_sentence(job, segment) for segment in job.sentences.push(item.clip, item.segment)]
+
+
+def _sentence(job: Job, heard: Segment) -> Slot:
+    said = any(map(str.isalnum, heard.text))
+    return Slot(job, Piece(heard.text, transcript=heard.text) if said else None, heard)
+
+
+def _answer(call: Call, tag: Tag, slots: list[Slot], options: Options) -> None:
+    todo = sorted(((slot, slot.piece) for slot in slots if slot.piece), key=lambda pair: -_length(pair[1]))
+    size, counted = batch_size(options), call.counts and not any(slot.job.long for slot in slots)
+    for start in range(0, len(todo), size):
+        if counted:
+            report("Segments", start, len(todo))
+        batch, pieces = zip(*todo[start : start + size], strict=True)
+        for slot, segment in zip(batch, call.engine.answer(tag, pieces, options), strict=True):
+            slot.fill(segment)
+        if counted:
+            report("Segments", start + len(batch), len(todo))
+
+
+def batch_size(options: Options) -> int:
+    beams = max(options.beams, options.nbest)
+    return options.batch_size if beams == 1 else min(options.batch_size, _MOST_HYPOTHESES // beams)
+
+
+def _length(piece: Piece) -> int:
+    return len(piece.source if isinstance(piece.source, str) else piece.source.samples)
