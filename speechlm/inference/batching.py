@@ -76,8 +76,7 @@ def _regrouped(item: Slot | Job) -> list[Slot | Job]:
 
 
 def _sentence(job: Job, heard: Segment) -> Slot:
-    said = any(map(str.isalnum, heard.text))
-    return Slot(job, Piece(heard.text, transcript=heard.text) if said else None, heard)
+    return Slot(job, heard.audio and Piece(heard.audio, transcript=heard.text), replace(heard, audio=None))
 
 
 def _answer(call: Call, tag: Tag, slots: list[Slot], options: Options) -> None:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
+import numpy as np
 import regex
 
+from speechlm.audio import Audio
 from speechlm.inference.results import Problem, Segment, Word
 from speechlm.inference.segmentation import LONGEST_PAUSE, MARGIN, Clip
 from speechlm.inference.voice import differ
@@ -23,6 +25,7 @@ _CAPITAL_NOUNS = ("de", "lb")
 @dataclass(frozen=True)
 class _Heard:
     word: Word
+    clip: Clip
     low: float  # a sentence may reach this far to either side of it
     high: float
     timed: bool  # by the engine, and not by its length
@@ -30,19 +33,18 @@ class _Heard:
 
 
 class Sentences:
-    """Takes each piece's placed segment in turn, and gives the sentences that are known to be over."""
+    """Takes each piece's placed segment in turn, and gives the sentences that are over, with their own sound."""
 
     def __init__(self, language: str, characters: int) -> None:
         self._language, self._characters = language, characters
         self._open: list[_Heard] = []
-        self._before: Clip | None = None
 
     def push(self, clip: Clip, segment: Segment) -> list[Segment]:
         heard = self._heard(clip, segment)
         if not heard:
             return [*self.flush(), segment]
         over = [] if self._goes_on(clip) else self.flush()
-        self._open, self._before = self._mended(heard) if self._open else heard, clip
+        self._open = self._mended(heard) if self._open else heard
         *whole, self._open = (part for sentence in self._split(self._open) for part in self._shortened(sentence))
         return [*over, *map(self._segment, whole)]
 
@@ -57,17 +59,21 @@ class Sentences:
         middles = [(before.end + after.start) / 2 for before, after in pairwise(words)]
         lows = [clip.start, *(max(m, word.start - MARGIN) for m, word in zip(middles, words[1:], strict=True))]
         highs = [*(min(m, word.end + MARGIN) for m, word in zip(middles, words, strict=False)), clip.end]
-        heard = [_Heard(*each, timed=bool(segment.words)) for each in zip(words, lows, highs, strict=True)]
+        heard = [
+            _Heard(word, clip, low, high, bool(segment.words))
+            for word, low, high in zip(words, lows, highs, strict=True)
+        ]
         return [replace(heard[0], warnings=segment.warnings), *heard[1:]]
 
     def _goes_on(self, clip: Clip) -> bool:
-        if not (self._open and self._before):
+        if not self._open:
             return False
-        last, pause = self._open[-1].word.text, clip.speech[0] - self._before.speech[1]
+        last, before = self._open[-1].word.text, self._open[-1].clip
+        pause = clip.speech[0] - before.speech[1]
         ended = _ENDED.search(last)
         if pause > (_SENTENCE_PAUSE if ended else LONGEST_PAUSE) or (ended and not _STOP.search(last)):
             return False
-        return not differ(self._before.audio, clip.audio, _OTHER_PITCH)
+        return not differ(before.audio, clip.audio, _OTHER_PITCH)
 
     def _mended(self, heard: list[_Heard]) -> list[_Heard]:
         """The open sentence and its sequel, without the stop and the capital that the cut put between them."""
@@ -104,9 +110,12 @@ class Sentences:
         return join_words([each.word.text for each in heard], self._language).strip()
 
     def _segment(self, heard: list[_Heard]) -> Segment:
+        clips = {each.clip.start: each.clip for each in heard}.values()
+        sounds = [clip.audio.cut(max(0, heard[0].low - clip.start), heard[-1].high - clip.start) for clip in clips]
         return Segment(
             text=self._text(heard),
             transcript=self._text(heard),
+            audio=Audio(np.concatenate([sound.samples for sound in sounds]), sounds[0].rate),
             warnings=tuple(dict.fromkeys(problem for each in heard for problem in each.warnings)),
             start=round(heard[0].low, 3),
             end=round(heard[-1].high, 3),

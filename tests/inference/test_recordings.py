@@ -42,6 +42,7 @@ def test_sentences_are_translated_and_not_pieces(timed):
     assert [segment.transcript for segment in result.segments] == sentences
     assert result.text == ">" + " ".join(sentences).upper()
     assert [segment.start for segment in result.segments] == pytest.approx([0, 3.7, 6.5], abs=0.25)
+    assert engine.asked("S2TT")[0].source.seconds == pytest.approx(3.75, abs=0.2)
     assert all(bool(segment.words) == timed for segment in result.segments)
 
 

@@ -9,13 +9,17 @@ from speechlm.audio.writing import Write
 from speechlm.inference.results import Problem, Segment
 
 _EASY_PACE = 1.1  # up to here speech is hurried to end with its source; beyond, only when the pause runs out too
-_QUIET, _EDGE = 0.02, 0.05  # a share of the peak under which the ends of a take are silence, and the seconds kept of it
+_QUIET = 0.02  # of the loudest frame
+_FRAME, _EDGE = 0.02, 0.06  # seconds; a soft consonant may lie in the edge
 _UNNOTICED = 0.05  # seconds of overrun
 
 
 def trimmed(audio: Audio) -> Audio:
-    loud = np.flatnonzero(np.abs(audio.samples) > _QUIET * np.abs(audio.samples).max(initial=0)) / audio.rate
-    return audio.cut(max(0, loud[0] - _EDGE), loud[-1] + _EDGE) if len(loud) else audio
+    """Without the silence at its ends. Loudness is taken over frames, or a click would count as speech."""
+    size = round(_FRAME * audio.rate)
+    levels = np.pad(audio.samples, (0, -len(audio.samples) % size)).reshape(-1, size).std(1)
+    loud = np.flatnonzero(levels > _QUIET * levels.max(initial=0)) * size / audio.rate
+    return audio.cut(max(0, loud[0] - _EDGE), loud[-1] + _FRAME + _EDGE) if len(loud) else audio
 
 
 class Timeline:
