@@ -55,14 +55,21 @@ def __getattr__(name: str) -> Any:
 
 
 def load(model: "PathLike | None" = None, *, device: str | None = None, precision: "Precision" = "fast") -> "SpeechLM":
-    """Open a model folder, a model on the hub, or the bundled starter. Each part loads when a task first needs it.
+    """Open a model folder, a model on the hub, the bundled starter, `"cascade"` or a cascade's YAML file.
 
+    Each part loads when a task first needs it.
     `device` is `cpu`, `cuda` or `cuda:N`; by default CUDA is used when present. `precision="fp32"` turns off
     quantization and bf16.
     """
+    from speechlm.inference.cascade.config import names_cascade, read_config
     from speechlm.inference.pipeline import SpeechLM
     from speechlm.inference.unified import UnifiedEngine
     from speechlm.model import Model
     from speechlm.runtime import Runtime
 
-    return SpeechLM(UnifiedEngine(Model(model, Runtime(None if device is None else str(device), precision))))
+    runtime = Runtime(None if device is None else str(device), precision)
+    if model is not None and names_cascade(model):
+        from speechlm.inference.cascade.engine import CascadeEngine
+
+        return SpeechLM(CascadeEngine(read_config(model), runtime))
+    return SpeechLM(UnifiedEngine(Model(model, runtime)))

@@ -21,7 +21,10 @@ class PrecisionName(StrEnum):
 
 
 ModelOption = Annotated[
-    str | None, typer.Option("--model", "-m", help="A model folder or hub name. Default: the bundled starter.")
+    str | None,
+    typer.Option(
+        "--model", "-m", help="A model folder or hub name, cascade, or a cascade's YAML file. Default: the starter."
+    ),
 ]
 DeviceOption = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: CUDA when present.")]
 PrecisionOption = Annotated[PrecisionName, typer.Option(help="fp32 turns off quantization and bf16.")]

@@ -15,6 +15,7 @@ from speechlm.storage.settings import Settings
 # Never pickles or code, and none of the other frameworks' copies.
 WEIGHT_FILES = ("config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json")
 TEXT_FILES = ("config.json", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt", "*.model")
+SMALL_FILES = (*TEXT_FILES, "*processor_config.json", "generation_config.json", "added_tokens.json", "*.spm")
 
 
 class Source(Settings):
@@ -22,6 +23,12 @@ class Source(Settings):
 
     name: str
     revision: str | None = None
+
+    @classmethod
+    def named(cls, name: str) -> "Source":
+        """A folder, or a hub name with an optional `@revision`."""
+        repository, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
+        return cls(name=repository, revision=revision or None)
 
     def folder(self, patterns: Sequence[str] = WEIGHT_FILES) -> Path:
         """Where its files are, after downloading them if need be. A pinned, complete copy needs no network."""
@@ -38,9 +45,9 @@ class Source(Settings):
         except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
             raise ModelError(f"{self.name} is not a folder and cannot be downloaded: {cause(error)}") from error
 
-    def pinned(self) -> "Source":
+    def pinned(self, patterns: Sequence[str] = WEIGHT_FILES) -> "Source":
         """The same files under a name that will always mean them."""
-        folder = self.folder()
+        folder = self.folder(patterns)
         if Path(self.name).is_dir():
             return Source(name=str(folder.resolve()))
         return Source(name=self.name, revision=folder.name)

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from logging import getLogger
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ import torch
 
 from speechlm.errors import ModelError, SpeechLMError, cause
 from speechlm.progress import report
-from speechlm.storage.hub import Source
+from speechlm.runtime import Runtime
+from speechlm.storage.hub import SMALL_FILES, Source
 from speechlm.storage.weights import apply_difference, difference, read_state, write_state
 
 WHOLE, DIFFERENCE = "pretrained", "difference.safetensors"
@@ -65,6 +67,19 @@ def from_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:
     if missing := sorted(key for key in found["missing_keys"] if "masked_spec_embed" not in key):
         raise ModelError(f"{folder} lacks weights of {type(model).__name__}, such as {missing[0]}")
     return model.eval()
+
+
+def read_part(kind: Any, source: Source) -> Any:
+    """A config, a tokenizer or a feature extractor, with no weights fetched."""
+    folder = source.folder(SMALL_FILES)
+    with loading(folder):
+        return kind.from_pretrained(folder, **{"trust_remote_code": False} if "Auto" in kind.__name__ else {})
+
+
+def load_ready(model_class: Any, source: Source, runtime: Runtime, **options: Any) -> Any:
+    """An unchanged model, for inference, on its device and in its number format."""
+    model = load_pretrained(None, source, partial(from_pretrained, model_class, **options))
+    return model.requires_grad_(False).to(runtime.device, runtime.dtype)
 
 
 def load_pretrained(

@@ -1,0 +1,2 @@
+# The default cascade, speaking through Kokoro: pip install ".[kokoro]"
+synthesizer: kokoro
