@@ -28,7 +28,8 @@ def train(
     config: Annotated[Path, typer.Argument(help="A YAML file; configs/ has several to start from.")],
     overrides: Annotated[list[str] | None, typer.Argument(help="Such as decoder.training.steps=500.")] = None,
     stage: Annotated[
-        list[str] | None, typer.Option(help="Run only this one: tokenizer, tokens, decoder, renderer or evaluate.")
+        list[str] | None,
+        typer.Option(help="Run only this one: text, tokenizer, tokens, splicing, decoder, renderer or evaluate."),
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Fetch every part, and estimate memory and disk.")] = False,
     quiet: QuietOption = False,

@@ -1,5 +1,7 @@
 """Altered copies of a clip, and sounds that are not speech."""
 
+from typing import Annotated
+
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
@@ -12,11 +14,17 @@ class Augmentation(Settings):
     speed: float = Field(default=0.1, ge=0, le=0.3)  # the most that a copy is faster or slower
     noise: Share = 0.5  # the share of copies with noise, at 5 to 30 dB under the speech
     reverberation: Share = 0.3
+    filtering: Share = 0  # the share of copies that sound as through a cheap microphone
+    # Each clip is also a new speaker's, with its pitch, formants and pace multiplied by each of these.
+    voices: tuple[Annotated[float, Field(ge=0.7, le=1.4)], ...] = ()
+
+
+def shifted(audio: Audio, factor: float) -> Audio:
+    return Audio(audio.samples, int(round(audio.rate * factor, -2))).resample(audio.rate)
 
 
 def altered(audio: Audio, settings: Augmentation, random: np.random.Generator) -> Samples:
-    rate = round(audio.rate * (1 + random.uniform(-1, 1) * settings.speed), -2)
-    samples: np.ndarray = Audio(audio.samples, int(rate)).resample(audio.rate).samples
+    samples: np.ndarray = shifted(audio, 1 + random.uniform(-1, 1) * settings.speed).samples
     if random.random() < settings.reverberation:
         time = np.linspace(0, 1, int(random.uniform(0.1, 0.6) * audio.rate))
         tail = random.normal(size=len(time)) * 1000.0**-time  # 60 dB down at its end
@@ -25,6 +33,13 @@ def altered(audio: Audio, settings: Augmentation, random: np.random.Generator) -
         samples = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)]
     if random.random() < settings.noise:
         samples = samples + _noise(len(samples), random) * samples.std() * 10 ** (-random.uniform(5, 30) / 20)
+    if random.random() < settings.filtering:
+        size = 1 << len(samples).bit_length()
+        hertz = np.fft.rfftfreq(size, 1 / audio.rate) + 1
+        low, high = random.uniform(50, 400), random.uniform(3000, 8000)
+        colour = 10 ** (np.interp(hertz, np.geomspace(100, 8000, 8), random.uniform(-8, 8, 8)) / 20)
+        gain = colour / np.sqrt((1 + (low / hertz) ** 4) * (1 + (hertz / high) ** 16))
+        samples = np.fft.irfft(np.fft.rfft(samples, size) * gain)[: len(samples)]
     return samples.astype(np.float32)
 
 
@@ -37,6 +52,6 @@ def not_speech(rate: int, random: np.random.Generator) -> Samples:
 
 def _noise(count: int, random: np.random.Generator) -> np.ndarray:
     """Anywhere from white to brown, with a standard deviation of 1."""
-    spectrum = np.fft.rfft(random.normal(size=count))
-    noise = np.fft.irfft(spectrum * np.arange(1, len(spectrum) + 1) ** -random.uniform(0, 1), count)
+    spectrum = np.fft.rfft(random.normal(size=1 << count.bit_length()))  # other sizes are far slower
+    noise = np.fft.irfft(spectrum * np.arange(1, len(spectrum) + 1) ** -random.uniform(0, 1))[:count]
     return (noise - noise.mean()) / (noise.std() + 1e-9)

@@ -30,12 +30,15 @@ class Half(NamedTuple):
     text: str | None
     speaker: str | None
     read: Callable[[int], Audio] | None
+    where: str = ""
 
 
 def halves(row: Row) -> tuple[Half, Half]:
     return (
-        Half(row.language, row.text, row.speaker, row.read_audio if row.audio else None),
-        Half(row.target_language, row.target_text, None, row.read_target_audio if row.target_audio else None),
+        Half(row.language, row.text, row.speaker, row.read_audio if row.audio else None, row.where),
+        Half(
+            row.target_language, row.target_text, None, row.read_target_audio if row.target_audio else None, row.where
+        ),
     )
 
 
@@ -60,12 +63,16 @@ class Corpus:
         sources = [path for path in self._sources(split) if token_sets or not path.is_dir()]
         return (row for row in _read(sources) if self.holds(split, row))
 
+    def scored(self) -> Iterator[Row]:
+        """The rows that were named for validation or for testing."""
+        return _read([*self.validation, *self.test])
+
     def token_sets(self, split: str) -> list[Path]:
         """The folders that have rows of this split, and perhaps of another."""
         return [path for path in self._sources(split) if path.is_dir()]
 
     def holds(self, split: str, row: Row) -> bool:
-        return split == "test" or bool(self.validation) or (_lot(row) <= self.threshold) == (split == "validation")
+        return split == "test" or bool(self.validation) or (lot(row) <= self.threshold) == (split == "validation")
 
     def _sources(self, split: str) -> Sequence[Path]:
         return {"train": self.train, "validation": self.validation or self.train, "test": self.test}[split]
@@ -95,13 +102,13 @@ class Corpus:
                 counts.update(rows=1, clips=bool(row.audio) + bool(row.target_audio))
                 yield row
 
-        lots = heapq.nsmallest(_MOST_HELD_OUT, map(_lot, counted(_read(self.train))))
+        lots = heapq.nsmallest(_MOST_HELD_OUT, map(lot, counted(_read(self.train))))
         threshold = -1 if self.validation else lots[min(len(lots), max(1, round(held_out * counts["rows"]))) - 1]
         corpus = replace(self, threshold=threshold, rows_count=counts["rows"], clips=counts["clips"])
         if next(corpus.rows("train"), None) is None:
             raise InputError("no row is left to train on once some are held out: the data needs more sentences")
         if self.validation or self.test:
-            refuse_overlap(corpus.rows("train"), _read([*self.validation, *self.test]))
+            refuse_overlap(corpus.rows("train"), self.scored())
         digest.update(f"{threshold} {counts['rows']}".encode())
         for row in itertools.chain(_read(self.validation), self.plain_rows("train"), self.plain_rows("validation")):
             digest.update(_identity(row))
@@ -130,8 +137,8 @@ def _read(manifests: Sequence[Path]) -> Iterator[Row]:
             raise InputError(f"{path} has no rows")
 
 
-def _lot(row: Row) -> int:
-    """A number that is the same for rows which say the same, so that a sentence falls on one side of the split."""
+def lot(row: Row) -> int:
+    """64 bits that are the same for rows which say the same, so that a sentence falls on one side of the split."""
     texts = [(half.language, plain(half.text)) for half in halves(row) if half.text]
     key = min(texts) if texts else (row.audio.name if row.audio else row.id, row.start)
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=8).digest())

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
@@ -22,6 +23,7 @@ from speechlm.languages import language_code
 from speechlm.storage.files import PathLike, staged
 
 _OVERSHOOT = 0.1  # seconds; corpora round their times, and decoders disagree about the length of an MP3
+_DECODING = threading.Lock()  # or each thread that wants a span would decode its recording again
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,14 @@ def _recording(path: Path, rate: int) -> Audio:
         status = path.stat()
     except OSError as error:
         raise AudioError(f"cannot read {path}: {cause(error)}") from error
-    outcome = _last_recording(path, status.st_size, status.st_mtime_ns, rate)
+    with _DECODING:
+        outcome = _last_recording(path, status.st_size, status.st_mtime_ns, rate)
     if isinstance(outcome, str):
         raise AudioError(outcome)
     return outcome
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # threads cross from one recording to the next a little out of order
 def _last_recording(path: Path, size: int, modified: int, rate: int) -> Audio | str:
     """A failure is kept too, since a truncated recording takes as long to decode as a whole one."""
     try:

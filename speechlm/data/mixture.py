@@ -30,14 +30,18 @@ def task_pools(
     *,
     both_ways: bool,
     spliced: Collection[str] | None = None,
+    imitated: NDArray[np.bool_] | None = None,
 ) -> list[Pool[Tag]]:
     """A pool for each task, language pair and folder that the fields allow, of the sides that start examples.
 
     A task keeps its weight however many pools it has. They share it by their sizes to the power 1 / temperature.
-    With `spliced`, the sides to be heard are those that have only text, in one of these languages.
+    With `spliced`, the sides to be heard are those that have only text, in one of these languages. With `imitated`,
+    only those sides' units are ever written.
     """
     language, names = tokens.labels("language")
     text, units, heard = tokens.has("text"), tokens.has("units"), tokens.audible()
+    if imitated is not None:
+        units = units & imitated
     if spliced is not None:
         heard = text & ~heard & np.isin(language, [number for number, name in enumerate(names) if name in spliced])
     other, origins = np.arange(len(tokens)) ^ 1, tokens.origins()

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from speechlm.data.manifest import Row
@@ -11,6 +11,8 @@ from speechlm.errors import InputError
 from speechlm.text.normalize import plain
 
 _TOUCHING = 0.001  # seconds; a start plus a duration can pass the next start by a rounding error
+
+_RUN = 8  # words in a row that two texts hardly share by chance
 
 _real_path = lru_cache(maxsize=1024)(os.path.realpath)
 
@@ -45,6 +47,20 @@ def refuse_overlap(train: Iterable[Row], held_out: Iterable[Row]) -> None:
         raise InputError(
             f"the training data overlaps {len(shared)} of {len(places)} held-out rows: {places[first]} {shared[first]}"
         )
+
+
+def sharing_text(held_out: Iterable[Row]) -> Callable[[Row], bool]:
+    """A test of whether a row has a text of `held_out`, or a long run of words from one.
+
+    Runs count since a corpus that was read from books cuts them in other places than their sentences.
+    """
+    known = {piece for row in held_out for piece in _pieces(row)}
+    return lambda row: bool(known) and not known.isdisjoint(_pieces(row))
+
+
+def _pieces(row: Row) -> Iterator[tuple[str, ...]]:
+    for words in (tuple(plain(text).split()) for text in (row.text, row.target_text) if text):
+        yield from (words[start : start + _RUN] for start in range(max(bool(words), len(words) - _RUN + 1)))
 
 
 def _sounds(row: Row) -> Iterator[tuple[str, float, float]]:

@@ -34,27 +34,31 @@ def pack(examples: Sequence[Example], tasks: Sequence[str], levels: int) -> Batc
     """
     teachers = {example.teacher: example for example in examples if example.teacher}
     ordered = sorted([*examples, *teachers], key=lambda example: example.length)
-    ids: list[tuple[int, ...]] = []
-    targets: dict[bool, list[tuple[int, int, int]]] = {False: [], True: []}
-    last_part: dict[Example, range] = {}
-    for example in ordered:
-        tokens = list(example.prompt)
-        for part, is_units in example.parts:
-            start, first = len(ids) + len(tokens) - 1, len(targets[is_units])
-            targets[is_units] += [(start + i, token, tasks.index(example.task)) for i, token in enumerate(part)]
-            last_part[example] = range(first, first + len(part))
-            tokens += part
-        ids += [token if isinstance(token, tuple) else (token, *[-1] * (levels - 1)) for token in tokens[:-1]]
     lengths = [example.length for example in ordered]
-    columns = {
-        "ids": ids,
-        "lengths": lengths,
-        "positions": np.concatenate([np.arange(length) for length in lengths]),
-        "student": [place for student in teachers.values() for place in last_part[student]],
-        "teacher": [place for teacher in teachers for place in last_part[teacher]],
-    }
-    for kind, rows in (("text", targets[False]), ("units", targets[True])):
-        columns |= dict(
-            zip((f"{kind}_at", f"{kind}_ids", f"{kind}_tasks"), np.array(rows).reshape(-1, 3).T, strict=True)
-        )
+    ids, start = np.full((sum(lengths), levels), -1), 0
+    following, kinds, numbers = np.full((3, sum(lengths)), -1)
+    ends: dict[Example, int] = {}
+    for example, length in zip(ordered, lengths, strict=True):
+        ends[example] = end = start + length
+        ids[start:end, : example.ids.shape[1]] = example.ids[:-1]
+        following[start:end], numbers[start:end] = example.ids[1:, 0], tasks.index(example.task)
+        at = start + len(example.prompt) - 1
+        for part, is_units in example.parts:
+            kinds[at : (at := at + len(part))] = is_units
+        start = end
+    columns = {"ids": ids, "lengths": lengths, "positions": np.concatenate([np.arange(size) for size in lengths])}
+    for is_units, kind in enumerate(("text", "units")):
+        places = np.flatnonzero(kinds == is_units)
+        columns |= {f"{kind}_at": places, f"{kind}_ids": following[places], f"{kind}_tasks": numbers[places]}
+    for name, group in (("student", teachers.values()), ("teacher", teachers)):
+        last_parts = [place for one in group for place in range(ends[one] - len(one.parts[-1][0]), ends[one])]
+        columns[name] = np.searchsorted(columns["text_at"], last_parts)
     return {name: torch.from_numpy(np.array(values, np.int64)) for name, values in columns.items()}
+
+
+def padded(arrays: Sequence[np.ndarray]) -> Tensor:
+    """Items are made of arrays, since a worker hands over each tensor through a file of its own."""
+    table = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    for row, array in zip(table, arrays, strict=True):
+        row[: len(array)] = array
+    return torch.from_numpy(table)

@@ -1,13 +1,56 @@
 """Changes to training text and units that prepare a decoder for real and live input."""
 
+import unicodedata
+
 import numpy as np
+import regex
 
 from speechlm.data.token_sets import Grid
-from speechlm.text.normalize import plain
+from speechlm.text.normalize import normalize, plain
+from speechlm.text.spoken import spoken
 
 Random = np.random.Generator
 
 _FILLERS = {"en": ("uh", "um"), "fr": ("euh", "ben"), "es": ("eh", "este"), "de": ("äh", "ähm"), "it": ("ehm",)}
+_TITLES = {
+    "en": {"Mr": "Mister", "Mrs": "Missus", "Dr": "Doctor"},
+    "fr": {"M": "Monsieur", "MM": "Messieurs", "Mme": "Madame", "Mlle": "Mademoiselle", "Dr": "Docteur"},
+}
+_TITLE = regex.compile(r"\b(Mrs?|Dr|Mme|Mlle|MM?(?=\.))\.?(?= \w)")
+_NOT_SAID_AS_WRITTEN = regex.compile(r"""[^\p{L}\p{M} .,;:!?'"()«»—–-]""")
+_NAME_OR_NUMBER = regex.compile(r"\b(?:\p{Lu}\p{Ll}{2,}|[1-9]\d+)\b")
+
+
+def as_said(text: str, language: str) -> str:
+    """With numbers, symbols and titles written out, as the transcripts of read speech have them."""
+    titles = _TITLES.get(language, {})
+    text = _TITLE.sub(lambda found: titles.get(found[1], found[0]), text)
+    return spoken(text, language) if _NOT_SAID_AS_WRITTEN.search(text) else text
+
+
+def as_typed(text: str, language: str, random: Random) -> str:
+    """With no accents, and half the time with no case or punctuation but what the normalizer puts back."""
+    text = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFD", text))
+    return normalize(plain(text) if random.random() < 0.5 else text, language) or text
+
+
+def renamed(source: str, target: str, donor: str, random: Random) -> tuple[str, str]:
+    """Both with other names and numbers for those that they share. Names are made from the words of `donor`."""
+    words = regex.findall(r"\p{L}{4,}", donor)
+
+    def other(old: str) -> str:
+        if old.isdecimal():  # a year stays like a year
+            kept = 2 * (len(old) == 4)
+            return old[:kept] + "".join(str(random.integers(not place, 10)) for place in range(kept, len(old)))
+        if not words:
+            return old
+        first, last = (words[index] for index in random.integers(len(words), size=2))
+        return (first[: random.integers(2, 5)] + last[-random.integers(2, 5) :]).capitalize()
+
+    shared = sorted(set(_NAME_OR_NUMBER.findall(source)) & set(_NAME_OR_NUMBER.findall(target)))
+    new = {old: other(old) for old in shared}
+    source, target = (_NAME_OR_NUMBER.sub(lambda found: new.get(found[0], found[0]), text) for text in (source, target))
+    return source, target
 
 
 def text_prefix(text: str, share: float) -> str:

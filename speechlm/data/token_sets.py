@@ -123,9 +123,12 @@ class TokenSet:
 
     def audible(self) -> NDArray[np.bool_]:
         """For every side, whether it has units to be heard: its own, or only altered ones, as spliced speech is."""
-        return self.has("units") | self._by_side(
-            "altered", lambda column: pc.list_value_length(column).to_numpy(), bool
-        )
+        copies = self._by_side("altered", lambda column: pc.list_value_length(column).to_numpy(), bool)
+        return self.has("units") | copies
+
+    def characters(self) -> NDArray[np.int32]:
+        """For every side, the length of its text."""
+        return self._by_side("text", lambda column: pc.utf8_length(column).fill_null(0).to_numpy(), np.int32)
 
     def origins(self) -> NDArray[np.int64]:
         """For every side, the number of its folder."""

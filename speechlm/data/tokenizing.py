@@ -1,38 +1,59 @@
 """Rows to token sets: in shards, so that memory is flat, processes share the work, and a rerun does only the rest."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
-from speechlm.audio import Audio
+from speechlm.audio import Audio, Samples
 from speechlm.data import augment
 from speechlm.data.corpus import Half, halves
 from speechlm.data.manifest import Row
-from speechlm.data.token_sets import Grid, Header, Pair, Side, shard_path, write_shard
+from speechlm.data.token_sets import Grid, Header, Side, shard_path, write_shard
 from speechlm.errors import AudioError
 from speechlm.progress import report
 from speechlm.renderer.codec import Codec
 from speechlm.text.normalize import normalize
 from speechlm.tokenizers.config import SAMPLE_RATE
-from speechlm.tokenizers.tokenizer import SpeechTokenizer, at_model_level
+from speechlm.tokenizers.tokenizer import SpeechTokenizer, equal_batches
+
+Item = TypeVar("Item")
 
 _SHARD_CLIPS, _SHARD_ROWS = 64, 20_000
 _SHARDS_OF_EACH_SIZE, _LARGEST_GROWTH = 64, 8  # later shards are larger, or a big corpus would make too many files
 _SILENCES = 32
 
 
-def own_shards(
-    rows: Iterable[Row], folder: Path, rank: int, processes: int, suffix: str = ".arrow"
-) -> Iterator[tuple[int, Path, list[Row]]]:
-    """The shards that fall to this process and are not there yet. How rows are sharded depends on the rows alone."""
-    for number, shard in enumerate(_shards(rows)):
+class Shard(NamedTuple):
+    number: int
+    path: Path
+    halves: list[Half]  # two for each row
+
+
+class Sounds(NamedTuple):
+    versions: list[Samples]  # the clip at 16 kHz, then its altered copies
+    for_codec: Samples | None
+
+
+def unmade(
+    groups: Iterable[Item], folder: Path, rank: int, processes: int, suffix: str
+) -> Iterator[tuple[int, Path, Item]]:
+    """The shards that fall to this process and are not there yet."""
+    for number, group in enumerate(groups):
         path = shard_path(folder, number).with_suffix(suffix)
         if number % processes == rank and not path.exists():
-            yield number, path, shard
+            yield number, path, group
+
+
+def own_shards(rows: Iterable[Row], folder: Path, rank: int, processes: int, suffix: str = ".arrow") -> Iterator[Shard]:
+    """How rows are sharded depends on the rows alone."""
+    for number, path, shard in unmade(_shards(rows), folder, rank, processes, suffix):
+        yield Shard(number, path, [half for row in shard for half in halves(row)])
 
 
 def _shards(rows: Iterable[Row]) -> Iterator[list[Row]]:
@@ -48,16 +69,19 @@ def _shards(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield shard
 
 
-def read_clip(half: Half, row: Row, tokenizer: SpeechTokenizer, problems: list[str]) -> Audio | None:
-    """None if the half has no clip, or if it cannot be used; then `problems` is told why."""
-    try:
-        audio = half.read(SAMPLE_RATE) if half.read else None
-        if audio:
-            tokenizer.check_length(len(audio.samples))
-    except AudioError as error:
-        problems.append(f"{row.where}: {error}")
-        return None
-    return audio
+def _in_other_voices(given: Sequence[Half], factors: Sequence[float]) -> list[Half]:
+    """The halves, and then the rows that have sound again for each factor."""
+
+    def read(original: Callable[[int], Audio], factor: float, rate: int) -> Audio:
+        return augment.shifted(original(rate), factor)
+
+    def other(half: Half, factor: float) -> Half:
+        speaker = half.speaker and f"{half.speaker} x{factor}"
+        return half._replace(speaker=speaker, read=half.read and partial(read, half.read, factor))
+
+    given = [half._replace(read=cache(half.read)) if half.read and factors else half for half in given]
+    heard = [half for index, half in enumerate(given) if half.read or given[index ^ 1].read]
+    return [*given, *(other(half, factor) for factor in factors for half in heard)]
 
 
 @dataclass(frozen=True)
@@ -69,21 +93,64 @@ class Tokenizing:
 
     def write(self, rows: Iterable[Row], folder: Path, rank: int = 0, processes: int = 1, total: int = 0) -> None:
         done = 0
-        for number, path, shard in own_shards(rows, folder, rank, processes):
+        for shard in own_shards(rows, folder, rank, processes):
             report("Tokenizing", done, total or None)
-            problems: list[str] = []
-            pairs: list[Pair] = []
-            for start in range(0, len(shard), _SHARD_CLIPS):
-                random = np.random.default_rng([self.seed, number, start])
-                pairs += self._pairs(shard[start : start + _SHARD_CLIPS], problems, random)
-            write_shard(path, pairs, self._header(), problems)
-            done += len(shard) * processes
+            self.write_shard(shard)
+            done += len(shard.halves) // 2 * processes
+
+    def write_shard(self, shard: Shard) -> None:
+        problems: list[str] = []
+        sides = [side for given, sounds in self.read(shard, problems) for side in self._sides(given, sounds)]
+        write_shard(shard.path, list(zip(sides[::2], sides[1::2], strict=True)), self._header(), problems)
 
     def write_silences(self, folder: Path) -> None:
         random = np.random.default_rng(self.seed)
         clips = [augment.not_speech(SAMPLE_RATE, random) for _ in range(_SILENCES)]
         heard = self.tokenizer.tokenize(clips) if self.tokenizer else []
         write_shard(shard_path(folder, 0), [(Side(units=clip.units), Side()) for clip in heard], self._header())
+
+    def read(self, shard: Shard, problems: list[str]) -> Iterator[tuple[list[Half], dict[int, Sounds]]]:
+        """Runs of halves, with the sounds of those that have any. `problems` is told of clips that cannot be used."""
+        settings, tokenizer = self.augmentation or augment.Augmentation(), self.tokenizer
+        if not (tokenizer and any(half.read for half in shard.halves)):
+            yield shard.halves, {}
+            return
+        most = tokenizer.most_samples  # which loads the encoder, before the threads all try to
+
+        def hear(start: int, index: int, half: Half) -> list[Samples] | str:
+            try:
+                if not half.read:
+                    return []
+                tokenizer.check_length(len((clip := half.read(SAMPLE_RATE)).samples))
+            except AudioError as error:
+                return f"{half.where}: {error}"
+            random = np.random.default_rng([self.seed, shard.number, start, index])
+            copies = (augment.altered(clip, settings, random) for _ in range(settings.copies))
+            return [clip.samples, *(copy for copy in copies if len(copy) <= most)]
+
+        def for_codec(half: Half) -> Samples | None:
+            return half.read(self.codec.sample_rate).samples if self.codec and half.read else None
+
+        # Only clips of one length share a batch, so a GPU needs many to choose from, and many cores to feed it.
+        size = 2 * _SHARD_CLIPS * (_LARGEST_GROWTH if tokenizer.runtime.device.type == "cuda" else 1)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            for start in range(0, len(shard.halves), size):
+                given = _in_other_voices(shard.halves[start : start + size], settings.voices)
+                heard = list(pool.map(partial(hear, start), range(len(given)), given))
+                problems += [outcome for outcome in heard if isinstance(outcome, str)]
+                usable = {index: found for index, found in enumerate(heard) if found and not isinstance(found, str)}
+                sounds = map(Sounds, usable.values(), pool.map(for_codec, [given[index] for index in usable]))
+                yield given, dict(zip(usable, sounds, strict=True))
+
+    def codes(self, sounds: Sequence[Sounds], units: Sequence[int]) -> list[Grid | None]:
+        """Of each clip, padded to last as long as that many units."""
+        found: dict[int, Grid] = {}
+        if (codec := self.codec) and self.tokenizer:
+            clips = [clip for _, clip in sounds if clip is not None]
+            lengths = [round(count / self.tokenizer.config.unit_rate * codec.sample_rate) for count in units]
+            for batch, audio in equal_batches(clips, lengths, codec.sample_rate, codec.codebooks.device):
+                found.update(zip(batch, codec.encode(audio).cpu().numpy(), strict=True))
+        return [found.get(index) for index in range(len(sounds))]
 
     def _header(self) -> Header:
         if self.tokenizer is None:
@@ -92,29 +159,12 @@ class Tokenizing:
             self.tokenizer.fingerprint(), self.tokenizer.config.levels, self.codec.levels if self.codec else 1
         )
 
-    def _pairs(self, rows: Sequence[Row], problems: list[str], random: np.random.Generator) -> list[Pair]:
-        owned = [(row, half) for row in rows for half in halves(row)]
-        sides = [Side(h.language, normalize(h.text or "", h.language or "") or None, h.speaker) for _, h in owned]
-        if tokenizer := self.tokenizer:
-            read = {index: read_clip(half, row, tokenizer, problems) for index, (row, half) in enumerate(owned)}
-            versions = {index: self._versions(clip, random) for index, clip in read.items() if clip}
-            heard = iter(tokenizer.tokenize([samples for clips in versions.values() for samples in clips]))
-            for index, clips in versions.items():
-                units, *altered = (next(heard).units for _ in clips)
-                codes = self._codes(owned[index][1], len(units) / tokenizer.config.unit_rate)
-                sides[index] = replace(sides[index], units=units, altered=altered, codes=codes)
-        return list(zip(sides[::2], sides[1::2], strict=True))
-
-    def _versions(self, clip: Audio, random: np.random.Generator) -> list[np.ndarray]:
-        assert self.tokenizer
-        settings = self.augmentation or augment.Augmentation()
-        copies = (augment.altered(clip, settings, random) for _ in range(settings.copies))
-        return [clip.samples, *(copy for copy in copies if len(copy) <= self.tokenizer.most_samples)]
-
-    def _codes(self, half: Half, seconds: float) -> Grid | None:
-        """Of the clip padded to the length of its units."""
-        if not (self.codec and half.read):
-            return None
-        samples = torch.tensor(half.read(self.codec.sample_rate).samples, device=self.codec.codebooks.device)
-        samples = F.pad(samples, (0, round(seconds * self.codec.sample_rate) - len(samples)))
-        return self.codec.encode(at_model_level(samples[None]))[0].cpu().numpy()
+    def _sides(self, given: Sequence[Half], sounds: dict[int, Sounds]) -> list[Side]:
+        sides = [Side(h.language, normalize(h.text or "", h.language or "") or None, h.speaker) for h in given]
+        if self.tokenizer and sounds:
+            heard = iter(self.tokenizer.tokenize([clip for sound in sounds.values() for clip in sound.versions]))
+            units = [[next(heard).units for _ in sound.versions] for sound in sounds.values()]
+            codes = self.codes(list(sounds.values()), [len(versions[0]) for versions in units])
+            for index, (first, *altered), grid in zip(sounds, units, codes, strict=True):
+                sides[index] = replace(sides[index], units=first, altered=altered, codes=grid)
+        return sides

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
+from speechlm.data.perturb import as_said
 from speechlm.data.token_sets import Grid, Header, Side, open_table, table_header, write_table
 from speechlm.text.normalize import plain
-from speechlm.text.spoken import spoken
 from speechlm.tokenizers.ctc import Spelling
 from speechlm.tokenizers.projection import LETTERS_PER_UNIT
 
 _KEY = ("language", "word", "speaker")
-# `cuts` has the first unit of each of the word's letters and of the space after them, and then its length.
+# `cuts` has the first unit of the space before the word and of each of its letters, and then its length.
 _SCHEMA = pa.schema(
     [*((name, pa.string()) for name in _KEY), ("units", pa.list_(pa.uint16())), ("cuts", pa.list_(pa.uint16()))]
 )
@@ -55,24 +55,24 @@ def cut_words(clips: Iterable[tuple[Side, Spelling]]) -> Any:
 
 def _takes(side: Side, spelling: Spelling) -> Iterator[tuple[str, Grid, list[int]]]:
     assert side.units is not None
-    units, words = side.units, _words(spoken(side.text or "", side.language or ""))
+    units, words = side.units, _words(as_said(side.text or "", side.language or ""))
     if not words or spelling.distance(said := " ".join(words)) > _WORST_SPELLING:
         return
     starts, ends = np.array(spelling.path(spelling.letters(said))).T / LETTERS_PER_UNIT
     starts, ends = np.floor(starts).astype(int), np.ceil(ends).astype(int)
-    # Where each letter's share of the sound ends, and where the next one's starts: the same, but for a silence.
-    middles = (ends[:-1] + starts[1:] + 1) // 2
+    # A letter lasts until the next one starts, unless there is a silence between them.
     silent = starts[1:] - ends[:-1] > 3 * _MARGIN
-    lasts = [*np.where(silent, ends[:-1] + _MARGIN, middles), min(len(units), ends[-1] + _MARGIN)]
-    firsts = [max(0, starts[0] - _MARGIN), *np.where(silent, starts[1:] - _MARGIN, middles), lasts[-1]]
-    lasts.append(lasts[-1])  # the last word has no space
+    firsts = [max(0, starts[0] - _MARGIN), *(starts[1:] - _MARGIN * silent)]
+    lasts = [*np.where(silent, ends[:-1] + _MARGIN, firsts[1:]), ends[-1] + _MARGIN]
     yield _BEFORE, units[: firsts[0]][-_LONGEST_SILENCE:], []
     yield _AFTER, units[lasts[-1] :][:_LONGEST_SILENCE], []
     for gap in np.flatnonzero(silent):
         yield _PAUSE, units[lasts[gap] : firsts[gap + 1]][:_LONGEST_SILENCE], []
-    for word, (first, end) in zip(words, pairwise(np.cumsum([0, *(len(word) + 1 for word in words)])), strict=True):
-        letters = [units[firsts[letter] : lasts[letter]] for letter in range(first, end)]
-        yield word, np.concatenate(letters), np.cumsum([0, *map(len, letters)]).tolist()
+    # The unit of a space already holds the next word's first sound, so it goes with that word. The first has none.
+    letters = [units[:0], *(units[first:last] for first, last in zip(firsts, lasts, strict=True))]
+    spans = zip(words, pairwise(np.cumsum([0, *(1 + len(word) for word in words)])), strict=True)
+    for word, (first, end) in islice(spans, len(words) > 1, None):
+        yield word, np.concatenate(letters[first:end]), np.cumsum([0, *map(len, letters[first:end])]).tolist()
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class _Lexicon:
     numbers: dict[str, int]
     takes: list[tuple[int, int]]  # each word's rows in the bank
     text: str  # the words between spaces, to search for pieces in
-    places: np.ndarray  # where each word starts in it
+    places: np.ndarray  # of the space before each word
     made: dict[str, list[Piece]]
 
     def pieces(self, word: str) -> list[Piece]:
@@ -94,14 +94,14 @@ class _Lexicon:
         return self.made[word]
 
     def _cover(self, padded: str) -> Iterator[Piece]:
-        at = 1
-        while at < len(padded):
+        at, last = 0, len(padded) - 1  # the space after it is matched, and never used
+        while at < last:
             # A letter's sound depends on those beside it, so the one before is matched too where it can be.
-            start = at - (padded[at - 1 : at + 1] in self.text)
-            found, end = self.text.find(padded[start : at + 1], start == at), at + 1
-            while end < len(padded) and (longer := self.text.find(padded[start : end + 1], found)) >= 0:
+            start = at - (at > 0 and padded[at - 1 : at + 1] in self.text)
+            found, end = self.text.find(padded[start : at + 1]), at + 1
+            while end <= last and (longer := self.text.find(padded[start : end + 1], found)) >= 0:
                 found, end = longer, end + 1
-            end -= end < len(padded) and end - at > 2
+            end -= end > last or end - at > 2
             found += at - start
             number = int(np.searchsorted(self.places, found, side="right")) - 1
             first = found - int(self.places[number])
@@ -165,7 +165,7 @@ class WordBank:
             row = take(*rows)
             return self._units[self._starts[row] : self._starts[row + 1]]
 
-        parts, clauses = [], list(map(_words, _CLAUSE_END.split(spoken(text, language))))
+        parts, clauses = [], list(map(_words, _CLAUSE_END.split(as_said(text, language))))
         for words in filter(None, clauses):
             if parts and _PAUSE in silences and random.random() < _PAUSING:
                 parts.append(whole(silences[_PAUSE]))
@@ -191,6 +191,6 @@ def _differs(table: Any, names: Iterable[str]) -> np.ndarray:
 
 def _lexicon(takes: dict[str, tuple[int, int]]) -> _Lexicon:
     words = sorted(takes, key=lambda word: takes[word][0] - takes[word][1])
-    places = np.cumsum([1, *(len(word) + 1 for word in words[:-1])])
+    places = np.cumsum([0, *(len(word) + 1 for word in words[:-1])])
     numbers = {word: number for number, word in enumerate(words)}
     return _Lexicon(numbers, [takes[word] for word in words], f" {' '.join(words)} ", places, {})

@@ -1,5 +1,6 @@
 """Fitting a codebook to more points than fit in memory."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -12,7 +13,7 @@ from speechlm.progress import report
 from speechlm.tokenizers.codebook import Codebook, nearest
 
 _POINTS_A_CENTROID = 8  # in each batch
-_LEAST_BATCH, _LEAST_UPDATES = 4096, 30
+_LEAST_BATCH, _LEAST_UPDATES, _MOST_UPDATES = 4096, 30, 100
 
 
 def fit_codebook(stream: Callable[[], Iterable[Tensor]], levels: int, size: int, width: int, seed: int) -> Codebook:
@@ -22,7 +23,8 @@ def fit_codebook(stream: Callable[[], Iterable[Tensor]], levels: int, size: int,
         report("Fitting the codebook", level, levels)
         kmeans, updates = MiniBatchKMeans(size, random_state=seed, compute_labels=False, n_init=1), 0
         while updates < _LEAST_UPDATES:
-            for points in _batches(stream(), max(_LEAST_BATCH, _POINTS_A_CENTROID * size), size):
+            batches = _batches(stream(), max(_LEAST_BATCH, _POINTS_A_CENTROID * size), size)
+            for points in itertools.islice(batches, _MOST_UPDATES):
                 for centroids in codebook.centroids[:level]:
                     points = points - centroids[nearest(points, centroids)]
                 kmeans.partial_fit(points.numpy())

@@ -24,15 +24,16 @@ class ConvBlock(nn.Module):
 class Speller(nn.Module):
     """Points to CTC log-probabilities over a blank and the alphabet."""
 
-    def __init__(self, point_width: int, width: int, letters: int) -> None:
+    def __init__(self, point_width: int, width: int, letters: int, per_unit: int = LETTERS_PER_UNIT) -> None:
         super().__init__()
+        self.per_unit = per_unit
         self.input = nn.Linear(point_width, width)
         self.block = ConvBlock(width)
-        self.output = nn.Linear(width, LETTERS_PER_UNIT * (letters + 1))
+        self.output = nn.Linear(width, per_unit * (letters + 1))
 
     def forward(self, points: Tensor, mask: Tensor | None = None) -> Tensor:
         logits = self.output(self.block(self.input(points), mask))
-        return logits.unflatten(-1, (LETTERS_PER_UNIT, -1)).flatten(1, 2).float().log_softmax(-1)
+        return logits.unflatten(-1, (self.per_unit, -1)).flatten(1, 2).float().log_softmax(-1)
 
 
 class Projection(nn.Module):

@@ -37,6 +37,21 @@ def at_model_level(audio: Tensor) -> Tensor:
     return audio / (audio.std(-1, keepdim=True) + 1e-5) * LEVEL
 
 
+def equal_batches(
+    clips: Sequence[Samples], lengths: Sequence[int], rate: int, device: torch.device
+) -> Iterator[tuple[list[int], Tensor]]:
+    """Each clip padded or cut to its length, at the model's level, among others of that length; and their indexes."""
+    by_length = defaultdict(list)
+    for index, length in enumerate(lengths):
+        by_length[length].append(index)
+    for length, indexes in by_length.items():
+        size = max(1, _BATCH_SECONDS[device.type] * rate // length)
+        for start in range(0, len(indexes), size):
+            batch = indexes[start : start + size]
+            audio = torch.stack([F.pad(torch.tensor(clips[i]), (0, length - len(clips[i]))) for i in batch])
+            yield batch, at_model_level(audio.to(device))
+
+
 @dataclass(frozen=True, eq=False)
 class Tokenized:
     units: Units  # (time, levels)
@@ -107,18 +122,13 @@ class SpeechTokenizer:
 
     def features(self, clips: Sequence[Samples]) -> Iterator[tuple[list[int], Tensor]]:
         """Batches of 16 kHz clips: their indexes, and their features of shape (clips, units, width)."""
-        block, by_length = self._block, defaultdict(list)
-        for index, clip in enumerate(clips):
+        for clip in clips:
             self.check_length(len(clip))
-            by_length[max(1, -(-len(clip) // block)) * block].append(index)
-        for length, indexes in by_length.items():
-            size = max(1, _BATCH_SECONDS[self.runtime.device.type] * SAMPLE_RATE // length)
-            for start in range(0, len(indexes), size):
-                batch = indexes[start : start + size]
-                audio = torch.stack([F.pad(torch.tensor(clips[i]), (0, length - len(clips[i]))) for i in batch])
-                with torch.no_grad():
-                    layers = self.encoder(at_model_level(audio.to(self.runtime.device)), self.config.layers)
-                yield batch, torch.cat(layers, -1).unflatten(1, (-1, self.config.pool)).mean(2)
+        lengths = [max(1, -(-len(clip) // self._block)) * self._block for clip in clips]
+        for batch, audio in equal_batches(clips, lengths, SAMPLE_RATE, self.runtime.device):
+            with torch.no_grad():
+                layers = self.encoder(audio, self.config.layers)
+            yield batch, torch.cat(layers, -1).unflatten(1, (-1, self.config.pool)).mean(2)
 
     @torch.no_grad()
     def tokenize(self, clips: Sequence[Samples]) -> list[Tokenized]:

@@ -27,8 +27,9 @@ class Position(Settings):
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, cluster: Cluster) -> None:
-        self.folder, self._cluster = folder, cluster
+    def __init__(self, folder: Path, cluster: Cluster, aliases: dict[str, str]) -> None:
+        """`aliases` has the later names of tied weights, and the first name of each."""
+        self.folder, self._cluster, self._aliases = folder, cluster, aliases
 
     def _saved(self) -> list[Path]:
         return sorted(self.folder.glob("step-" + "[0-9]" * 9))
@@ -72,7 +73,8 @@ class Checkpoints:
 
     def keep_best(self, state: dict[str, Tensor]) -> None:
         with staged(self.folder / "best.safetensors") as draft:
-            write_state(state, draft)
+            write_state({name: tensor for name, tensor in state.items() if name not in self._aliases}, draft)
 
     def best(self) -> State:
-        return {name: tensor.float() for name, tensor in read_state(self.folder / "best.safetensors").items()}
+        state = {name: tensor.float() for name, tensor in read_state(self.folder / "best.safetensors").items()}
+        return state | {alias: state[name] for alias, name in self._aliases.items()}

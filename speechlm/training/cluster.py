@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -85,7 +85,7 @@ class Cluster:
         results: list[Any] = self.on_each(lambda: work() if self.first else None)
         return results[0]
 
-    def prepare(self, module: nn.Module, optimizer: torch.optim.Optimizer) -> tuple[Any, Any]:
+    def prepare(self, module: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> tuple[Any, ...]:
         if self.deepspeed:
             # The loop decides where each step ends, and has no DataLoader for a batch size to be read from.
             config = copy.deepcopy(self._deepspeed_config)
@@ -93,7 +93,7 @@ class Cluster:
             config.update(gradient_clipping=MOST_GRADIENT)
             config["zero_optimization"]["stage3_gather_16bit_weights_on_model_save"] = True
             self.accelerator.state.deepspeed_plugin.deepspeed_config.update(config)
-        return self.accelerator.prepare(module, optimizer)
+        return self.accelerator.prepare(module, *optimizers)
 
     def weights(self, model: Any) -> dict[str, Tensor]:
         """The whole state on the first process. All must call it, since ZeRO-3 gathers it from them."""

@@ -20,6 +20,7 @@ from speechlm.data.augment import Augmentation
 from speechlm.data.examples import ExampleOptions
 from speechlm.data.mixture import PLAIN_TEXT
 from speechlm.data.sources import DatasetSource
+from speechlm.inference.synthesizers import names_synthesizer
 from speechlm.languages import language_code
 from speechlm.storage.settings import Settings, Share
 from speechlm.tasks import parse_chain, parse_tag
@@ -37,6 +38,14 @@ def _folder_or_name(name: str, info: ValidationInfo) -> str:
 def _local_dataset(source: DatasetSource, info: ValidationInfo) -> DatasetSource:
     path = _from_config_folder(Path(source.dataset), info)
     return source.model_copy(update={"dataset": str(path)}) if path.exists() else source
+
+
+def _synthesizer(name: str, info: ValidationInfo) -> str:
+    kind, _, detail = name.partition(":")
+    if not names_synthesizer(name):
+        raise ValueError("give kokoro, kokoro:FOLDER or piper:VOICE")
+    path = _from_config_folder(Path(detail), info)
+    return f"{kind}:{path}" if detail and path.exists() else name
 
 
 def _one_or_many(value: Any) -> Any:
@@ -63,6 +72,7 @@ class Schedule(Settings):
     tokens: Count | None = None
     minutes: PositiveFloat | None = None
     batch: PositiveInt = 32  # examples a step, over all processes
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 5e-4
     warmup: Share = 0.05
     weight_decay: NonNegativeFloat = 0.01
@@ -82,7 +92,7 @@ class Schedule(Settings):
         return self
 
 
-STAGES = ("tokenizer", "tokens", "decoder", "renderer", "model", "evaluate")
+STAGES = ("text", "tokenizer", "tokens", "splicing", "decoder", "renderer", "model", "evaluate")
 NEUTRAL_KEYS = {"row_tokens", "checkpoint_minutes", "gradient_checkpointing", "compile", "workers"}
 
 
@@ -91,7 +101,19 @@ class Data(Settings):
     validation: Sources = ()
     test: Sources = ()
     held_out: float = Field(default=0.05, gt=0, le=0.5)  # of `train`, if there is no `validation`
+    text: Annotated[tuple[File, ...], Many] = ()  # large manifests of text alone, which only the text stage reads
     plain_text: dict[Language, File] = Field(default_factory=dict)
+    augment: Augmentation = Augmentation()
+
+
+class Synthesis(Settings):
+    """Speech for some of `data.text`. It is made where it is tokenized, and no sound is kept."""
+
+    synthesizer: Annotated[str, AfterValidator(_synthesizer)] = "kokoro"
+    rows: Count = 10_000
+    characters: PositiveInt = 140  # in the longest text to speak
+    voices: PositiveInt = 1000
+    minutes: PositiveFloat | None = None  # after which the tokens stage speaks no more
     augment: Augmentation = Augmentation()
 
 
@@ -100,6 +122,8 @@ class ProjectionStage(Settings):
     blocks: PositiveInt = 2
     bottleneck: PositiveInt = 32
     noise: NonNegativeFloat = 0.45  # on the bottleneck, which makes it stand quantizing
+    codec_weight: NonNegativeFloat = 0  # of predicting the codec's first codebook, which keeps more of the sound
+    subword_weight: NonNegativeFloat = 0  # of a second CTC head, over pieces of words
     training: Schedule = Schedule(steps=3500, learning_rate=2e-3)
 
 
@@ -111,12 +135,17 @@ class TokenizerStage(Settings):
     size: int = Field(default=2048, ge=2, le=65536)
     levels: PositiveInt = 1
     clips: Count = 20_000  # the most to fit on
-    probe: Schedule = Schedule(steps=300, learning_rate=2e-3, validations=2)
+    augment: Augmentation = Augmentation()
+    probe: Schedule | None = Schedule(steps=300, learning_rate=2e-3, validations=2)
 
 
 class Lora(Settings):
     rank: PositiveInt = 16
     alpha: PositiveInt = 32
+
+
+def _by_chain(tasks: dict[str, float]) -> dict[str, float]:
+    return dict(sorted((" ".join(parse_chain(name.replace("_", " "))), weight) for name, weight in tasks.items()))
 
 
 class DecoderStage(Settings):
@@ -125,10 +154,12 @@ class DecoderStage(Settings):
     shape: dict[str, PositiveInt] = Field(default_factory=dict)  # changes to its config, from scratch
     lora: Lora | None = None
     input_levels: PositiveInt = 1
-    unit_embeddings: Literal["centroids", "random"] = "centroids"
+    unit_embeddings: Literal["centroids", "mapped", "random"] = "centroids"
     tasks: dict[str, NonNegativeFloat] = Field(
         default={"ASR": 2, "ASR S2TT": 1, "ASR S2TT S2ST": 1, "MT": 2, "S2ST": 0.5, "S2TT": 0.5, "TTS": 2}
     )
+    spliced: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # tasks that hear text, spliced into units
+    imitate: Literal["all", "synthesis"] = "all"  # whose units it learns to write
     plain_text_weight: NonNegativeFloat = 0.5
     language_temperature: PositiveFloat = 2
     both_ways: bool = True
@@ -140,10 +171,18 @@ class DecoderStage(Settings):
     @field_validator("tasks")
     @classmethod
     def _chains(cls, tasks: dict[str, float]) -> dict[str, float]:
-        chains = {" ".join(parse_chain(name.replace("_", " "))): weight for name, weight in tasks.items()}
+        chains = _by_chain(tasks)
         if "VC" in chains or not any(chains.values()):
             raise ValueError("give a weight above 0 to a task other than VC, which needs no training")
-        return dict(sorted(chains.items()))
+        return chains
+
+    @field_validator("spliced")
+    @classmethod
+    def _heard_chains(cls, tasks: dict[str, float]) -> dict[str, float]:
+        chains = _by_chain(tasks)
+        if chains.keys() - {"ASR", "S2TT", "ASR S2TT"}:
+            raise ValueError("spliced speech is only heard, so its tasks are ASR, S2TT and ASR S2TT")
+        return {chain: weight for chain, weight in chains.items() if weight}
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
@@ -154,8 +193,8 @@ class DecoderStage(Settings):
         return self
 
     @property
-    def weights(self) -> dict[str, float]:
-        return {**self.tasks, PLAIN_TEXT: self.plain_text_weight}
+    def chains(self) -> list[str]:
+        return [*dict.fromkeys([*self.tasks, *self.spliced, PLAIN_TEXT])]
 
 
 class RendererStage(Settings):
@@ -191,6 +230,7 @@ class Config(Settings):
     start_from: Pretrained | None = None
     seed: NonNegativeInt = 0
     precision: Literal["auto", "bf16", "fp32"] = "auto"
+    synthesis: Synthesis | None = None
     tokenizer: TokenizerStage | None = None
     decoder: DecoderStage = DecoderStage()
     renderer: RendererStage | None = None

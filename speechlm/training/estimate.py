@@ -13,7 +13,7 @@ from speechlm.training.pipeline import read_corpus
 from speechlm.training.project import Project
 from speechlm.training.stages import tokenizer
 from speechlm.training.stages.backbone import add_lora, starting_point
-from speechlm.training.stages.tokens import load_codec
+from speechlm.training.stages.tokens import renderer_codec
 
 _SAMPLED_ROWS = 50
 _GB = 1e9
@@ -48,7 +48,7 @@ def check(config: Config) -> list[str]:
     speech = tokenizer.plan(stage) if stage else project.tokenizer and project.tokenizer.config
     if not stage and project.tokenizer and corpus.clips:
         _ = project.tokenizer.encoder
-    codec = load_codec(project)
+    codec = renderer_codec(project)
     shape = _shape(starting_point(project, speech.size if speech else 1)[0], config.decoder)
     disk = (
         200 * corpus.rows_count + 8 * shape.weights + 24 * shape.trained

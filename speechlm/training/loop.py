@@ -24,6 +24,7 @@ from speechlm.training.config import Schedule
 from speechlm.training.journal import Journal, log, peak_operations
 
 _FINAL_RATE = 0.05  # of the peak learning rate
+_MOST_OBLONG = 8  # a matrix with sides further apart than this is a head or an input
 
 
 class Learner(nn.Module):
@@ -123,13 +124,26 @@ def _ignore_stops(_worker: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
-def make_optimizer(module: nn.Module, schedule: Schedule, *, fused: bool = True) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+def _optimizers(module: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    """Muon is for the inner matrices. Embeddings, heads, convolutions and vectors always go to AdamW."""
+    linear = [layer.weight for layer in module.modules() if isinstance(layer, nn.Linear)]
+    inner = {p for p in linear if schedule.optimizer == "muon" and max(p.shape) <= _MOST_OBLONG * min(p.shape)}
+    inner -= {layer.weight for layer in module.modules() if isinstance(layer, nn.Embedding)}
+    trained, rate = [p for p in module.parameters() if p.requires_grad], schedule.learning_rate
     groups = [
-        {"params": [p for p in trained if p.dim() > 1], "weight_decay": schedule.weight_decay},
+        {"params": [p for p in trained if p.dim() > 1 and p not in inner], "weight_decay": schedule.weight_decay},
         {"params": [p for p in trained if p.dim() <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW([g for g in groups if g["params"]], schedule.learning_rate, (0.9, 0.95), fused=fused)
+    adamw = torch.optim.AdamW([group for group in groups if group["params"]], rate, (0.9, 0.95), fused=True)
+    if not (matrices := [p for p in trained if p in inner]):
+        return [adamw]
+    return [adamw, torch.optim.Muon(matrices, rate, schedule.weight_decay, adjust_lr_fn="match_rms_adamw")]
+
+
+def _aliases(module: nn.Module) -> dict[str, str]:
+    """For each later name of a tied weight, its first."""
+    first = {parameter: name for name, parameter in module.named_parameters()}
+    return {name: first[p] for name, p in module.named_parameters(remove_duplicate=False) if name != first[p]}
 
 
 class _Run:
@@ -153,9 +167,9 @@ class _Run:
         if not self.filler:
             raise TrainingError(f"there is no example to train the {name} on")
         folder.mkdir(parents=True, exist_ok=True)
-        optimizer = make_optimizer(learner.to(cluster.device) if not cluster.deepspeed else learner, schedule)
-        self.model, self.optimizer = cluster.prepare(learner, optimizer)
-        self.checkpoints = Checkpoints(folder, cluster)
+        self.checkpoints = Checkpoints(folder, cluster, _aliases(learner))
+        optimizers = _optimizers(learner.to(cluster.device) if not cluster.deepspeed else learner, schedule)
+        self.model, *self.optimizers = cluster.prepare(learner, optimizers)
         self.position = self.checkpoints.resume()
         self.journal = Journal(folder, name, self.position.step) if cluster.first else None
         self.peak = peak_operations(cluster.device, cluster.runtime.dtype) * cluster.size
@@ -205,15 +219,16 @@ class _Run:
         done, step = self.done(), self.position.step
         ahead = done * (step + 1) / step if step else 1 / (schedule.steps or 1000)
         rate = min(1, ahead / (schedule.warmup or ahead)) * (1 - (1 - _FINAL_RATE) * math.sin(done * math.pi / 2) ** 2)
-        for group in self.optimizer.param_groups:
+        for group in (group for optimizer in self.optimizers for group in optimizer.param_groups):
             group["lr"] = rate * schedule.learning_rate
         torch.manual_seed(step * self.cluster.size + self.cluster.rank)  # for dropout
         self.model.train()
         outcome = self.passes(items, learn=True)
         norm = accelerator.clip_grad_norm_(self.model.parameters(), MOST_GRADIENT)
         self.require_finite(outcome.losses["all"] + float(norm or 0))
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        for optimizer in self.optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
         return outcome
 
     def passes(self, items: list[Any], *, learn: bool) -> _Pass:
@@ -242,19 +257,21 @@ class _Run:
 
     def record(self, outcome: _Pass, seconds: float) -> None:
         at = self.position
-        changes = {"step": at.step + 1, "tokens": at.tokens + outcome.tokens, "seconds": at.seconds + seconds}
+        # The first step starts the workers and compiles. On the clock, it would take the place of the warmup.
+        clock = at.seconds + seconds * bool(at.step)
+        changes = {"step": at.step + 1, "tokens": at.tokens + outcome.tokens, "seconds": clock}
         self.position = at.model_copy(update=changes)
         if self.journal:
             figures = {
                 "tokens_per_second": outcome.tokens / seconds,
                 "mfu": outcome.operations / seconds / self.peak,
-                "learning_rate": self.optimizer.param_groups[0]["lr"],
+                "learning_rate": self.optimizers[0].param_groups[0]["lr"],
             }
             self.journal.trained(at.step + 1, self.done(), outcome.losses, figures)
 
     def validate(self) -> None:
         self.model.eval()
-        with torch.no_grad():
+        with torch.no_grad(), torch.compiler.set_stance("force_eager"):  # or it would all be compiled a second time
             losses = self.passes(self.held_out, learn=False).losses
         self.require_finite(losses["all"])
         at = self.position

@@ -3,6 +3,7 @@
 import json
 import logging
 import secrets
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,12 +18,14 @@ from speechlm.training.cluster import Cluster
 from speechlm.training.config import STAGES, Config
 from speechlm.training.journal import log
 from speechlm.training.project import FINISHED, Project
-from speechlm.training.stages import decoder, evaluate, model, renderer, tokenizer, tokens
+from speechlm.training.stages import decoder, evaluate, model, renderer, splicing, text, tokenizer, tokens
 
-_RUNNERS = dict(zip(STAGES, (tokenizer, tokens, decoder, renderer, model, evaluate), strict=True))
+_RUNNERS = dict(zip(STAGES, (text, tokenizer, tokens, splicing, decoder, renderer, model, evaluate), strict=True))
 _NEEDS = {
-    "tokens": ("tokenizer",),
-    "decoder": ("tokens",),
+    "tokenizer": ("text",),
+    "tokens": ("text", "tokenizer"),
+    "splicing": ("tokens",),
+    "decoder": ("tokens", "splicing"),
     "renderer": ("tokens",),
     "model": ("decoder", "renderer"),
     "evaluate": ("model",),
@@ -50,6 +53,8 @@ def train(config: Config, only: Sequence[str] = ()) -> Path | None:
         log.setLevel(logging.CRITICAL)
     project = Project(config, cluster.on_first(lambda: read_corpus(config)), cluster.runtime)
     cluster.on_first(project.check)
+    if cluster.deepspeed and any(schedule.optimizer == "muon" for schedule in project.schedules):
+        raise OptionError("Muon needs whole matrices, which DeepSpeed shards; set optimizer: adamw")
     if absent := [stage for stage in only if stage not in project.folders]:
         raise OptionError(f"this config has no {absent[0]} stage; its stages are {', '.join(project.folders)}")
     cluster.on_each(project.fetch)
@@ -74,7 +79,9 @@ def _run_stage(stage: str, project: Project, cluster: Cluster) -> None:
     if stage != "model":
         record = json.dumps(project.config.model_dump(mode="json"), indent=2).encode()
         cluster.on_first(lambda: write_file(folder / "config.json", record))
+    start = time.monotonic()
     _RUNNERS[stage].run(project, folder, cluster)
+    log.info("%s: took %.1f minutes", stage, (time.monotonic() - start) / 60)
     cluster.on_first(lambda: write_file(folder / FINISHED, folder.name.encode()))
 
 

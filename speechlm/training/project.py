@@ -6,6 +6,9 @@ long as it matches, and a changed config never overwrites what an earlier one ma
 
 import hashlib
 import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,18 +16,35 @@ from typing import Any
 
 from speechlm.data.corpus import Corpus
 from speechlm.data.token_sets import TokenSet
-from speechlm.errors import OptionError
+from speechlm.errors import InputError, OptionError, cause
+from speechlm.inference.synthesizers import Synthesizer, load_synthesizer
 from speechlm.model import Model
 from speechlm.runtime import Runtime
-from speechlm.storage.files import folder_digest
+from speechlm.storage.files import folder_digest, staged
 from speechlm.storage.hub import TEXT_FILES, WEIGHT_FILES, Source
 from speechlm.storage.settings import Settings
 from speechlm.tasks import Tag
 from speechlm.tokenizers.tokenizer import SpeechTokenizer
-from speechlm.training.config import NEUTRAL_KEYS, Config, RendererStage, TokenizerStage
+from speechlm.training.config import NEUTRAL_KEYS, Config, RendererStage, Schedule, TokenizerStage
 
 PART, FINISHED = "part", "finished"
 DEFAULT_BACKBONE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@contextmanager
+def new_part(stage: Path) -> Iterator[Path]:
+    """A name to save a stage's part under. One that a stopped run has left is replaced."""
+    shutil.rmtree(stage / PART, ignore_errors=True)
+    with staged(stage / PART) as draft:
+        yield draft
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {cause(error)}") from error
 
 
 def _leaves(value: Any, path: str = "") -> dict[str, Any]:
@@ -56,17 +76,37 @@ class Project:
     def base(self) -> Model | None:
         return Model(self.config.start_from, self.runtime) if self.config.start_from else None
 
+    @property
+    def has_sound(self) -> bool:
+        return bool(self.corpus.clips or self.config.synthesis)
+
+    @cached_property
+    def synthesizer(self) -> Synthesizer | None:
+        return load_synthesizer(self.config.synthesis.synthesizer, self.runtime) if self.config.synthesis else None
+
     @cached_property
     def tokenizer_stage(self) -> TokenizerStage | None:
         """None if there is none to fit: the one of `start_from` is kept, or there is no sound."""
         kept = self.base and self.base.has("tokenizer")
-        return self.config.tokenizer or (TokenizerStage() if self.corpus.clips and not kept else None)
+        return self.config.tokenizer or (TokenizerStage() if self.has_sound and not kept else None)
 
     @cached_property
     def renderer_stage(self) -> RendererStage | None:
         speaks = any(weight and Tag(tuple(chain.split())).speaks for chain, weight in self.config.decoder.tasks.items())
-        needed = speaks and self.corpus.clips and not self._kept("renderer")
+        needed = speaks and self.has_sound and not self._kept("renderer")
         return self.config.renderer or (RendererStage() if needed else None)
+
+    @property
+    def projection_codec(self) -> str | None:
+        """The codec whose first codebook the projection learns to predict."""
+        projection = self.tokenizer_stage and self.tokenizer_stage.projection
+        return (self.renderer_stage or RendererStage()).codec if projection and projection.codec_weight else None
+
+    @property
+    def schedules(self) -> list[Schedule]:
+        tokenizer = self.tokenizer_stage
+        parts = (tokenizer and tokenizer.projection, self.config.decoder, self.renderer_stage)
+        return [*(part.training for part in parts if part), *filter(None, [tokenizer and tokenizer.probe])]
 
     @property
     def continues_decoder(self) -> bool:
@@ -83,12 +123,21 @@ class Project:
             raise OptionError(f"start_from is {output}, which this run would replace; choose another output")
         if output.exists() and not (output / FINISHED).exists():
             raise OptionError(f"{output} was not made by speechlm train, and would be replaced; choose another output")
-        if (config.tokenizer or config.renderer) and not self.corpus.clips:
+        if (config.tokenizer or config.renderer) and not self.has_sound:
             raise OptionError("a tokenizer or a renderer needs sound to train on, and no training row has audio")
         kept = self.tokenizer if self._kept("tokenizer") else None
         levels = kept.config.levels if kept else self.tokenizer_stage.levels if self.tokenizer_stage else 1
         if config.decoder.input_levels > levels:
             raise OptionError(f"decoder.input_levels is {config.decoder.input_levels}, but the tokenizer has {levels}")
+        if config.synthesis and not config.data.text:
+            raise OptionError("synthesis speaks rows of data.text, and there is none")
+        if config.decoder.imitate == "synthesis" and not config.synthesis:
+            raise OptionError("decoder.imitate is synthesis, and the config has no synthesis section")
+        projection = self.tokenizer_stage.projection if self.tokenizer_stage else kept and kept.config.projection
+        if config.decoder.spliced and not (projection and (self.has_sound or self.corpus.ready)):
+            raise OptionError("decoder.spliced needs speech to cut words from, and a tokenizer with a projection")
+        if config.decoder.unit_embeddings == "mapped" and not (kept or self.tokenizer_stage):
+            raise OptionError("decoder.unit_embeddings is mapped, and there is no tokenizer whose centroids to map")
         fitted = not self.tokenizer_stage or self.finished("tokenizer")
         TokenSet(self.corpus.ready, self.fingerprint if fitted else None)  # which refuses another tokenizer's units
         if config.renderer and config.renderer.voice and not config.renderer.voice.is_file():
@@ -96,6 +145,7 @@ class Project:
 
     def fetch(self) -> None:
         """Download what the unfinished stages start from, so that a wrong name stops the run at once."""
+        _ = self.synthesizer
         names = {
             "tokenizer": self.tokenizer_stage and self.tokenizer_stage.encoder,
             "renderer": self.renderer_stage and self.renderer_stage.codec,
@@ -111,22 +161,38 @@ class Project:
     def folders(self) -> dict[str, Path]:
         """Of the stages that this config has, in their order."""
         config, data, renderer = self.config, self.corpus.digests[0], self.renderer_stage
-        common = (data, config.seed, config.precision)
-        tokenizer = _key(
-            *common, self.tokenizer_stage, self._kept("tokenizer") and self.base and self.base.config.fingerprints
-        )
-        units = _key(tokenizer, config.data.augment)
+        text, synthesis, codec = self._text_key(), config.synthesis, self.projection_codec
+        # What a config does not have is left out, so that its hashes are those from before there was such a key.
+        common = (data, config.seed, config.precision, *([text, synthesis.voices] if synthesis else []))
+        kept_units = self._kept("tokenizer") and self.base and self.base.config.fingerprints
+        tokenizer = _key(*common, self.tokenizer_stage, kept_units, *filter(None, [codec]))
+        speech = [synthesis.minutes, synthesis.augment] if synthesis else []
+        units = _key(tokenizer, config.data.augment, *speech)
+        shifts = [config.data.augment.voices] if config.data.augment.voices else []
         start = folder_digest(self.base.folder / "decoder") if self.base and self.continues_decoder else None
         keys: dict[str, Any] = {
+            "text": text,
             "tokenizer": self.tokenizer_stage and tokenizer,
             "tokens": _key(units, renderer and [renderer.codec, renderer.levels]),
-            "decoder": _key(units, config.decoder, start),
-            "renderer": renderer and _key(tokenizer, renderer),
+            "splicing": config.decoder.spliced and units,
+            "decoder": _key(units, config.decoder, start, *filter(None, [text])),
+            "renderer": renderer and _key(tokenizer, renderer, *speech, *shifts),
         }
         kept = self._kept("renderer")
         keys["model"] = _key(keys["decoder"], keys["renderer"] or (kept and folder_digest(kept)))
         keys["evaluate"] = config.evaluate and _key(keys["model"], config.evaluate, self.corpus.digests[1])
         return {name: config.output / f"{name}-{key}" for name, key in keys.items() if key}
+
+    def _text_key(self) -> str | None:
+        """No path counts, so that the stage can be run on one machine and used on another."""
+        config, script = self.config, []
+        if not config.data.text:
+            return None
+        if synthesis := config.synthesis:
+            kind, _, detail = synthesis.synthesizer.partition(":")
+            script = [kind, Path(detail).name, synthesis.rows, synthesis.characters, config.seed]
+        scored = [(row.text, row.target_text) for row in self.corpus.scored()]
+        return _key(list(map(_file_digest, config.data.text)), config.data.held_out, scored, script)
 
     def finished(self, stage: str) -> bool:
         return (self.folders[stage] / FINISHED).exists()
@@ -144,6 +210,10 @@ class Project:
     def fingerprint(self) -> str | None:
         return self.tokenizer.fingerprint() if self.tokenizer else None
 
+    def token_folders(self, name: str) -> list[Path]:
+        """Those called `name` or `name-*`, of the tokens stage and then of the text stage."""
+        stages = filter(None, map(self.folders.get, ("tokens", "text")))
+        return [folder for stage in stages for folder in sorted(stage.glob(f"{name}*"))]
+
     def tokens(self, name: str) -> TokenSet:
-        """The folders `name` and `name-*` as one set."""
-        return TokenSet(sorted(self.folders["tokens"].glob(f"{name}*")), self.fingerprint)
+        return TokenSet(self.token_folders(name), self.fingerprint)

@@ -16,6 +16,11 @@ from speechlm.tasks import parse_tag
 UNITS = np.arange(20)[:, None]
 ENGLISH = Side("en", "One two three four five six.", "ann", UNITS, [UNITS[::-1]])
 FRENCH = Side("fr", "Un deux trois quatre cinq six.", units=UNITS + 5)
+WRITTEN = (Side("en", "Mr. Martin paid 25, at last."), Side("fr", "M. Martin a payé 25, enfin."))
+
+
+def splice(text, language, random):
+    return np.zeros((len(text.split()), 1), np.int64)
 
 
 def token_set(folder, pairs):
@@ -66,14 +71,14 @@ def test_steps_are_full_follow_the_weights_and_use_every_member_evenly(shapes, b
 def make(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     vocabulary = derive_vocabulary(tiny.backbone("llama", folder / "backbone"), tiny.UNITS)
-    tokens = token_set(folder / "tokens", [(ENGLISH, FRENCH)] * 2)
+    tokens = token_set(folder / "tokens", [(ENGLISH, FRENCH)] * 2 + [WRITTEN] * 2)
     silences = token_set(folder / "silences", [(Side(units=0 * UNITS[:3]), Side())])
 
-    def call(tag, **options):
+    def call(tag, member=0, **options):
         """For twenty seeds: the prompt's text and units, and each part's text or number of units."""
-        maker, made = ExampleMaker(tokens, vocabulary, ExampleOptions(**options), silences), []
+        maker, made = ExampleMaker(tokens, vocabulary, ExampleOptions(**options), silences, splice), []
         for seed in range(20):
-            example = maker(Draw(parse_tag(tag), 0, (seed,)))
+            example = maker(Draw(parse_tag(tag), member, (seed,)))
             units = [token for token in example.prompt if token >= vocabulary.config.first_unit]
             text = vocabulary.to_text([token for token in example.prompt if token not in units]).partition("]")[2]
             parts = [len(part) - 1 if is_units else vocabulary.to_text(part) for part, is_units in example.parts]
@@ -111,6 +116,31 @@ def test_fillers_repeats_and_recognition_noise_touch_only_the_source(make):
     noisy = make("mt en fr", recognition_noise=1)
     assert all(text.islower() and parts == [FRENCH.text] for text, _, parts, _ in noisy)
     assert len({text for text, *_ in noisy}) > 3
+
+
+def test_text_is_heard_spliced_and_written_as_said(make):
+    for _, units, parts, _ in make("asr s2tt en fr", member=4, as_said=1):
+        assert (len(units), parts) == (6, ["Mister Martin paid twenty-five, at last.", WRITTEN[1].text])
+    assert all(len(units) == len(text.split()) for _, units, [text], _ in make("asr en", member=4, prefixes=1))
+
+
+def test_a_short_source_runs_on_into_a_row_of_its_own_kind(make):
+    assert all(
+        (len(u), parts) == (40, [f"{FRENCH.text} {FRENCH.text}"]) for _, u, parts, _ in make("s2tt en fr", joined=1)
+    )
+    assert all((len(u), parts) == (20, [FRENCH.text]) for _, u, parts, _ in make("s2tt en fr", member=2, joined=1))
+
+
+def test_names_and_numbers_change_alike_on_both_sides(make):
+    made = make("mt en fr", member=4, renamed=1)
+    shared = {(text.split()[1], text.split()[3]) for text, *_ in made}
+    assert len(shared) > 15 and shared == {(target.split()[1], target.split()[4]) for _, _, [target], _ in made}
+
+
+def test_typed_text_loses_its_accents_and_its_target_does_not(make):
+    made = make("mt fr en", member=5, typed=1)
+    assert {text for text, *_ in made} == {"M. Martin a paye 25, enfin.", "M martin a paye 25 enfin."}
+    assert all(parts == [WRITTEN[0].text] for _, _, parts, _ in made)
 
 
 def test_terms_come_from_the_target(make):

@@ -7,6 +7,7 @@ from speechlm import Audio, InputError
 from speechlm.data import augment, tokenizing
 from speechlm.data.corpus import Corpus
 from speechlm.data.manifest import Row, read_manifest, write_manifest
+from speechlm.data.overlap import sharing_text
 from speechlm.data.token_sets import TokenSet
 from speechlm.tokenizers.fitting import fit_codebook
 
@@ -28,7 +29,7 @@ def test_processes_and_reruns_make_the_same_token_set(tmp_path, monkeypatch):
     np.testing.assert_array_equal(side.units, tokenizer.tokenize([rows[3].read_audio(16000).samples])[0].units)
 
 
-@pytest.mark.parametrize("change", ["speed", "noise", "reverberation"])
+@pytest.mark.parametrize("change", ["speed", "noise", "reverberation", "filtering"])
 def test_each_alteration_changes_the_clip_and_keeps_its_pitch_near(change):
     tone = np.sin(2 * np.pi * 400 * np.arange(16000) / 16000).astype(np.float32)
     settings = augment.Augmentation(
@@ -37,6 +38,22 @@ def test_each_alteration_changes_the_clip_and_keeps_its_pitch_near(change):
     copy = augment.altered(Audio(tone, 16000), settings, np.random.default_rng(1 + (change == "speed")))
     assert (len(copy) != 16000) == (change == "speed") and not np.allclose(copy[:9000], tone[:9000], atol=0.01)
     assert np.abs(np.fft.rfft(copy, 16000)).argmax() == pytest.approx(400, rel=0.11)
+
+
+def test_a_shifted_voice_is_a_new_speaker_at_another_pace(tmp_path):
+    [row] = read_manifest(tiny.corpus(tmp_path / "data", 1))
+    tokenizer = tiny.tokenizer(tiny.encoder("whisper", tmp_path / "encoder"))
+    job = tokenizing.Tokenizing(tokenizer, augmentation=augment.Augmentation(voices=[0.7]))
+    job.write([row, Row("en", text="Only text.")], tmp_path / "tokens")
+    tokens = TokenSet(tmp_path / "tokens", tokenizer.fingerprint())
+    assert len(tokens) == 6 and tokens[4].text == tokens[0].text and tokens[4].speaker != tokens[0].speaker
+    assert (len(tokens[0].units), len(tokens[4].units)) == (20, 40)
+
+
+def test_a_long_run_of_words_counts_as_shared_text():
+    scored = sharing_text([Row("en", text="AND SO IT WAS THAT ALL OF THEM WENT HOME AGAIN"), Row("fr", text="Oui.")])
+    texts = ["It was that all of them went home, he said.", "It was that all of them left.", "oui !", "Oui, oui.", "…"]
+    assert [scored(Row("en", text=text)) for text in texts] == [True, False, True, False, False]
 
 
 def test_rvq_finds_clusters_within_clusters():

@@ -31,7 +31,7 @@ def say(bank, text, seed=0):
     return "".join(f"_{ALPHABET}"[unit] for unit in bank.splice(text, "en", np.random.default_rng(seed))[:, 0])
 
 
-BANK = bank_of(clip("the quick brown fox jumps over twenty lazy dogs too"))
+BANK = bank_of(clip("and the quick brown fox jumps over twenty lazy dogs too"))
 
 
 @given(st.lists(st.text(ALPHABET[1:], min_size=1, max_size=12), min_size=1, max_size=5))
@@ -53,14 +53,14 @@ def test_one_speaker_says_all_the_words_that_they_have():
 
 
 def test_silence_is_heard_only_at_punctuation():
-    bank = bank_of(clip("a b c d", heard="_____a b " + "_" * 12 + "c d______"))
+    bank = bank_of(clip("a a b c d", heard="_____a a b" + "_" * 12 + " c d______"))
     assert say(bank, "b c b").strip("_").count("_") <= 6
     assert any("_" * 8 in say(bank, "a, a", seed) for seed in range(5))
     assert say(bank, "d a.").endswith("____") and not say(bank, "d a").endswith("_")
 
 
 def test_a_clip_that_does_not_say_its_text_is_left_out():
-    assert bank_of(clip("a red car"), clip("one two six", heard="something else")).sizes == {"en": 3}
+    assert bank_of(clip("a red car"), clip("one two six", heard="something else")).sizes == {"en": 2}
 
 
 def test_a_saved_bank_says_the_same_and_refuses_another_tokenizer(tmp_path):
@@ -83,6 +83,6 @@ def test_the_starter_reads_real_words_in_a_new_order(starter, tmp_path):
     rows = list(read_manifest(EXAMPLES / "quickstart/manifest.jsonl"))[:2]
     write_manifest(rows, tmp_path / "speech.jsonl")
     tokenizer = starter.engine.model.tokenizer
-    text = " ".join(word for row in rows for word in row.text.split()[::-1])
+    text = " ".join(word for row in rows for word in row.text.split()[:0:-1])
     units = word_bank(tmp_path / "speech.jsonl", tokenizer).splice(text, "en", np.random.default_rng(0))
     assert tokenizer.spell(units).distance(text) < 0.2

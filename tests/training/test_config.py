@@ -6,6 +6,7 @@ from speechlm import OptionError
 from speechlm.storage.yaml_settings import read_settings
 from speechlm.training.config import Config
 
+CONFIGS = Path(__file__).parents[2] / "configs"
 CLEAN = "output: out\ndata:\n  train: a.jsonl\ndecoder:\n  tasks: {ASR S2TT: 2}\n  training:\n    learning_rate: 1e-4\n"
 
 
@@ -18,7 +19,9 @@ def read(tmp_path):
     return call
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "configs").glob("*.yaml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(set(CONFIGS.glob("*.yaml")) - set(CONFIGS.glob("cascade*"))), ids=lambda p: p.stem
+)
 def test_the_shipped_configs_are_valid(path):
     assert read_settings(Config, path).output.parent.name == "runs"
 

@@ -69,6 +69,18 @@ def test_agreement_is_the_divergence_from_the_prediction_made_from_text(tmp_path
     torch.testing.assert_close(output["objective"], output["sums"][:-1].sum() + 2 * gap)
 
 
+@pytest.mark.parametrize("kind", ["llama", "qwen2"])
+def test_the_map_of_centroids_learns_and_folds_into_the_embeddings(kind, tmp_path):
+    config = derive_vocabulary(tiny.backbone(kind, tmp_path), tiny.UNITS, 2).config
+    learner = DecoderLearner(load_network(None, config), config, DecoderStage(), torch.randn(2, tiny.UNITS, 8))
+    batch = learner.collate([example(config, 0, 9)])
+    (before := learner(batch)["objective"]).backward()
+    learner.unit_map.weight.data -= 1e-3 * learner.unit_map.weight.grad
+    assert (mapped := learner(batch)["objective"]) < before
+    learner.fold_map()
+    torch.testing.assert_close(learner(batch)["objective"], mapped)
+
+
 def test_a_compiled_decoder_has_the_same_loss(tmp_path):
     config = derive_vocabulary(tiny.backbone("llama", tmp_path), tiny.UNITS, 2).config
     losses = []

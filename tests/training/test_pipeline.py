@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -11,7 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import speechlm
 from speechlm.data.examples import ExampleOptions
-from speechlm.data.manifest import read_manifest, write_manifest
+from speechlm.data.manifest import Row, read_manifest, write_manifest
+from speechlm.synthesis import splicing
+from speechlm.training import project
 from speechlm.training.learners.decoder import DecoderLearner
 
 
@@ -21,7 +24,7 @@ def train(cli, trained, tokenized):
 
 
 def entries(run, split, stage="decoder"):
-    [log] = run.glob(f"{stage}-*/log.jsonl")
+    [log] = run.glob(f"{stage}*/log.jsonl")
     return [entry[split] for entry in map(json.loads, log.read_text().splitlines()) if split in entry]
 
 
@@ -54,6 +57,11 @@ def test_only_the_stages_that_a_change_reaches_run_again(train, tokenized):
     assert not torch.equal(decoder_weights(tokenized)["lm_head.weight"], before["lm_head.weight"])
     assert ran() == []
     torch.testing.assert_close(decoder_weights(tokenized), before, atol=0, rtol=0)
+
+
+def test_tied_weights_are_kept_once(trained):
+    [best] = trained.parent.glob("run/decoder-*/best.safetensors")
+    assert {"network.lm_head.weight", "heads.weight"} & load_file(best).keys() == {"network.lm_head.weight"}
 
 
 def test_lora_changes_linear_layers_by_its_rank_and_norms_not_at_all(train, trained, tokenized):
@@ -117,6 +125,55 @@ def test_a_ready_token_set_is_trained_on_unless_another_tokenizer_made_it(cli, t
         refused = cli("train", "c.yaml", "output=other", change)
         assert refused.status and said in refused.errors[-1] and f"{tmp_path}/ready" in refused.errors[-1]
     assert not (tmp_path / "other").exists()
+
+
+class Hummer:
+    """A synthesizer that holds a tone for each letter, at a pitch that follows the voice."""
+
+    def knows(self, language):
+        return language in ("en", "fr")
+
+    def phonemes(self, texts, language):
+        return [text.lower() for text in texts]
+
+    def speak_phonemes(self, phonemes, language, voices):
+        pitches = (
+            np.repeat([ord(c) + voice for c in text], 1000) for text, voice in zip(phonemes, voices, strict=True)
+        )
+        return [speechlm.Audio(np.sin(pitch.cumsum() / 1000).astype(np.float32), 24000) for pitch in pitches]
+
+
+def test_the_starters_recipe_runs_on_tiny_parts_with_its_text_stage_made_elsewhere(cli, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(project, "load_synthesizer", lambda *_: Hummer())
+    monkeypatch.setattr(splicing, "_WORST_SPELLING", 1)  # a random encoder spells nothing
+    pairs = [Row("en", text=f"A cab {n}, Bob.", target_language="fr", target_text=f"Le {n}, Bob.") for n in range(40)]
+    write_manifest([*pairs, Row("sw", text="Ndiyo.")], "text.jsonl")
+    write_manifest([Row("en", text="a cab 7 bob")], "test.jsonl")
+    parts, brief = trained.parent, "{steps: 3, batch: 24, validations: 1, validation_examples: 2, workers: 0}"
+    changes = f"""data.train={parts}/data/train.jsonl data.test=./test.jsonl data.held_out=0.2 precision=fp32
+        synthesis.synthesizer=kokoro synthesis.rows=6 tokenizer.encoder={parts}/encoder tokenizer.size=16
+        tokenizer.layers=3 tokenizer.projection.width=16 decoder.backbone={parts}/backbone renderer.codec={parts}/codec
+        renderer.levels=3 renderer.width=16 renderer.heads=2 renderer.blocks=1 evaluate=null""".split()
+    changes += [f"{part}.training={brief}" for part in ("tokenizer.projection", "decoder", "renderer")]
+    changes += ["renderer.training.optimizer=muon"]
+    recipe = tiny.EXAMPLES.parent / "configs/starter.yaml"
+    first = cli("train", recipe, *changes, "data.text=./text.jsonl", "output=./here", "--stage", "text")
+    assert "text: 40 rows, and 1 left out for sharing text with scored rows" in first.errors
+    for name in ("here", "text.jsonl"):
+        (tmp_path / name).rename(tmp_path / f"moved-{name}")
+    done = cli("train", recipe, *changes, "data.text=./moved-text.jsonl", "output=./moved-here")
+    assert done.status == 0 and done.errors[0] == "text: already finished", done.errors
+    run = tmp_path / "moved-here"
+    assert {"ctc", "codec"} <= entries(run, "train", "tokenizer-*/projection")[0].keys()
+    assert "decoder: [TTS French] from 6 rows" in done.errors
+    assert (
+        "decoder: [S2TT French English] from 75 rows" in done.errors
+    )  # 10 real ones in 3 voices, 6 spoken, 39 spliced
+    [muon] = run.glob("renderer-*/step-*/optimizer_1.bin")
+    assert "momentum_buffer" in torch.load(muon)["state"][0]
+    speechlm.load(run / "model").save("compact", compact=True)
+    model = speechlm.load("compact")
+    assert len(model.tags) == 15 and model.run("tts fr", "Le 7.").audio.seconds > 0
 
 
 def test_text_alone_trains_a_translator_within_its_minutes(cli, trained, tmp_path):

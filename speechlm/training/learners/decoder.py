@@ -16,6 +16,7 @@ from speechlm.data.packing import Batch, pack
 from speechlm.decoder.backends import is_llama_like
 from speechlm.decoder.config import DecoderConfig
 from speechlm.decoder.vocabulary import STOPS
+from speechlm.errors import OptionError
 from speechlm.training.config import DecoderStage
 from speechlm.training.loop import Learner
 
@@ -62,22 +63,41 @@ class _Heads(nn.Module):
         super().__init__()
         self.weight, self.config = weight, config
 
-    def forward(self, text: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, text: Tensor, units: Tensor, offsets: Tensor | None) -> tuple[Tensor, Tensor]:
         config = self.config
         words, sounds = self.weight.split([config.first_unit, config.rows - config.first_unit])
+        sounds = sounds if offsets is None else sounds + offsets
         stops = torch.stack([words[config.separator], words[config.end]])
         return F.linear(text, words), F.linear(units, torch.cat([stops, sounds[: config.units]]))
 
 
+class _UnitMap(nn.Module):
+    """A learned map from each unit's centroid to a part of its embedding, so that a rare unit learns from its like."""
+
+    def __init__(self, centroids: Tensor, width: int) -> None:
+        super().__init__()
+        self._points = (centroids / centroids[0].norm(dim=1).mean()).flatten(0, 1)
+        self.weight = nn.Parameter(torch.zeros(width, centroids.shape[-1]))
+
+    def forward(self) -> Tensor:
+        return F.linear(self._points.to(self.weight), self.weight)
+
+
 class DecoderLearner(Learner):
-    def __init__(self, network: Any, config: DecoderConfig, stage: DecoderStage) -> None:
+    def __init__(
+        self, network: Any, config: DecoderConfig, stage: DecoderStage, centroids: Tensor | None = None
+    ) -> None:
+        """With `centroids`, of shape (levels, units, width), a map of them is added to the units' embeddings."""
         super().__init__()
         self.network, self.config, self.stage = network, config, stage
-        self.names = [*dict.fromkeys([*stage.weights, "MT"]), _AGREEMENT]
+        self.names = [*dict.fromkeys([*stage.chains, "MT"]), _AGREEMENT]
         self._width = network.get_input_embeddings().weight.shape[1]
         tables = {network.get_input_embeddings().weight, network.get_output_embeddings().weight}
         self._body_size = sum(parameter.numel() for parameter in set(network.parameters()) - tables)
-        self._packed = is_llama_like(network.config)
+        self._packed, self._tied = is_llama_like(network.config), len(tables) == 1
+        if centroids is not None and not self._packed:
+            raise OptionError("decoder.unit_embeddings can be mapped only for a Llama-like backbone")
+        self.unit_map = None if centroids is None else _UnitMap(centroids[: config.input_levels], self._width)
         if self._packed:
             network.set_attn_implementation("speechlm_packed")
             self.heads = _Heads(network.get_output_embeddings().weight, config)
@@ -87,6 +107,13 @@ class DecoderLearner(Learner):
                 layer.compile(dynamic=True)
         elif stage.training.gradient_checkpointing:
             network.gradient_checkpointing_enable({"use_reentrant": False})
+
+    @torch.no_grad()
+    def fold_map(self) -> None:
+        """Move what the map gives into the network's own embeddings."""
+        if self.unit_map:
+            self.network.get_input_embeddings().weight[self.config.first_unit :] += self.unit_map()
+            self.unit_map = None
 
     def collate(self, items: Sequence[Example]) -> Batch:
         return pack(items, self.names, self.config.input_levels)
@@ -108,8 +135,14 @@ class DecoderLearner(Learner):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         ids, config = batch["ids"], self.config
-        embeddings = (self.network.get_input_embeddings()(ids.clamp(min=0)) * (ids >= 0)[..., None]).sum(1)
-        text, units = (self._packed_logits if self._packed else self._padded_logits)(embeddings, batch)
+        embeddings = self.network.get_input_embeddings()(ids.clamp(min=0)) * (ids >= 0)[..., None]
+        if (offsets := self.unit_map() if self.unit_map else None) is not None:
+            rows = (ids - config.first_unit + 1).clamp(min=0)  # after a row of zeros, for text
+            embeddings = embeddings + F.embedding(rows, F.pad(offsets.to(embeddings.dtype), (0, 0, 1, 0)), 0)
+        if self._packed:
+            text, units = self._packed_logits(embeddings.sum(1), batch, offsets if self._tied else None)
+        else:
+            text, units = self._padded_logits(embeddings.sum(1), batch)
         places = batch["units_ids"] - config.first_unit + STOPS
         places = torch.where(places < STOPS, (batch["units_ids"] == config.end).long(), places)
         text = text.float().log_softmax(-1)
@@ -130,7 +163,7 @@ class DecoderLearner(Learner):
         sums, counts = zeros.index_add(0, tasks, losses), zeros.index_add(0, tasks, torch.ones_like(losses))
         return {"objective": objective, "sums": sums, "counts": counts}
 
-    def _packed_logits(self, embeddings: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _packed_logits(self, embeddings: Tensor, batch: Batch, offsets: Tensor | None) -> tuple[Tensor, Tensor]:
         x, body = embeddings[None], self.network.model
         options = {
             "position_embeddings": self._rotary[0].to(x.device)(x, batch["positions"][None]),
@@ -140,7 +173,7 @@ class DecoderLearner(Learner):
         for layer in body.layers:
             x = checkpoint(layer, x, use_reentrant=False, **options) if recompute else layer(x, **options)
         x = body.norm(x[0])
-        return self.heads(x[batch["text_at"]], x[batch["units_at"]])
+        return self.heads(x[batch["text_at"]], x[batch["units_at"]], offsets)
 
     def _padded_logits(self, embeddings: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Any other architecture: a row an example, and its own head, which is shown only the targets' positions."""

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from speechlm.data.mixture import Draw
-from speechlm.data.packing import Batch
-from speechlm.data.token_sets import TokenSet
+from speechlm.data.packing import Batch, padded
+from speechlm.data.token_sets import Grid, TokenSet
 from speechlm.renderer.config import RendererConfig
 from speechlm.renderer.network import Conditions, RendererNetwork, code_logits, unit_books
 from speechlm.renderer.renderer import units_by_frame
@@ -23,11 +22,11 @@ _UNCONDITIONED = 0.1  # the share of examples with units and voice hidden, which
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    units: Tensor  # (frames, units a frame)
-    codes: Tensor  # (frames, levels)
-    known: Tensor  # (frames, levels)
-    voice_units: Tensor
-    voice_codes: Tensor
+    units: Grid  # (frames, units a frame)
+    codes: Grid  # (frames, levels)
+    known: np.ndarray  # (frames, levels)
+    voice_units: Grid
+    voice_codes: Grid
     level: int
     keep: bool
 
@@ -44,10 +43,10 @@ class WindowMaker:
         self._by_speaker = self.members[np.argsort(self._speakers[self.members], kind="stable")]
         self._sorted_speakers = self._speakers[self._by_speaker]
 
-    def _frames(self, index: int) -> tuple[Tensor, Tensor]:
+    def _frames(self, index: int) -> tuple[Grid, Grid]:
         side = self.tokens[index]
         assert side.units is not None and side.codes is not None
-        return units_by_frame(side.units[:, 0], len(side.codes), self.config), torch.from_numpy(side.codes)
+        return units_by_frame(side.units[:, 0], len(side.codes), self.config).numpy(), side.codes
 
     def _other_clip(self, index: int, random: np.random.Generator) -> int | None:
         speaker = self._speakers[index]
@@ -68,11 +67,11 @@ class WindowMaker:
             voice_units, voice_codes, units, codes = units[:cut], codes[:cut], units[cut:], codes[cut:]
         if not len(voice_codes):
             return None
-        heard = (int(random.integers(max(1, len(voice_codes) - prompt + 1))) + torch.arange(prompt)) % len(voice_codes)
+        heard = (int(random.integers(max(1, len(voice_codes) - prompt + 1))) + np.arange(prompt)) % len(voice_codes)
         start = int(random.integers(max(1, len(codes) - most + 1)))
         units, codes = units[start : start + most], codes[start : start + most]
         level = int(random.integers(config.levels))
-        known = (torch.arange(config.levels) < level).repeat(len(codes), 1)
+        known = np.tile(np.arange(config.levels) < level, (len(codes), 1))
         masked = config.method == "soundstorm"
         if masked:
             hidden = max(1, round(len(codes) * math.cos(random.random() * math.pi / 2)))
@@ -91,8 +90,8 @@ class RendererLearner(Learner):
     def collate(self, items: Sequence[Window]) -> Batch:
         fields = ("units", "codes", "known", "voice_units", "voice_codes")
         return {
-            **{name: pad_sequence([getattr(item, name) for item in items], batch_first=True) for name in fields},
-            "mask": pad_sequence([torch.ones(len(item.codes), dtype=torch.bool) for item in items], batch_first=True),
+            **{name: padded([getattr(item, name) for item in items]) for name in fields},
+            "mask": padded([np.ones(len(item.codes), bool) for item in items]),
             "level": torch.tensor([item.level for item in items]),
             "keep": torch.tensor([item.keep for item in items]),
         }
@@ -110,9 +109,8 @@ class RendererLearner(Learner):
         points, bias = self.network(given, codes, known, level, codebooks)
         rows = torch.arange(len(level), device=level.device)
         asked = given.mask & ~known[rows, :, level]
-        losses = F.cross_entropy(
-            code_logits(points, bias, books[level]).float().mT, codes[rows, :, level], reduction="none"
-        )
-        losses, zeros = (losses * asked).sum(1), losses.new_zeros(len(self.names))
+        logits = code_logits(points, bias, books[level]).float()
+        losses = F.cross_entropy(logits.flatten(0, 1), codes[rows, :, level].flatten(), reduction="none")
+        losses, zeros = (losses.view_as(asked) * asked).sum(1), losses.new_zeros(len(self.names))
         sums, counts = zeros.index_add(0, level, losses.detach()), zeros.index_add(0, level, asked.sum(1).float())
         return {"objective": losses.sum(), "sums": sums, "counts": counts}

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from speechlm.data.corpus import halves
-from speechlm.data.manifest import Row
-from speechlm.data.tokenizing import own_shards, read_clip
+from speechlm.data.token_sets import Grid
+from speechlm.data.tokenizing import Shard, Tokenizing
 from speechlm.progress import report
 from speechlm.storage.files import staged
 from speechlm.text.normalize import plain
-from speechlm.tokenizers.tokenizer import SpeechTokenizer
 
-_SUFFIX = ".safetensors"
+SUFFIX = ".safetensors"
 
 
 @dataclass(frozen=True)
@@ -27,30 +27,53 @@ class Clip:
     language: str
     text: str  # plain, and empty if there is no transcript
 
-    def features(self) -> Tensor:
+    def stored(self, prefix: str = "") -> Tensor:
+        """Its features in half precision, or with the prefix `codes`, the codec's first code at each unit."""
         with safe_open(self.path, "pt") as file:  # opened each time, so that its pages do not stay in memory
-            return file.get_tensor(self.name).float()
+            return file.get_tensor(prefix + self.name)
+
+    def features(self, device: torch.device) -> Tensor:
+        """As a batch of one."""
+        return self.stored().to(device).float()[None]
 
 
-def write_features(rows: Iterable[Row], tokenizer: SpeechTokenizer, folder: Path, rank: int, processes: int) -> None:
-    """Clips that cannot be read are passed over here; tokenizing lists them."""
-    for number, path, shard in own_shards(rows, folder, rank, processes, _SUFFIX):
-        report(f"Encoding clips, shard {number + 1}")
-        read = [(half, clip) for row in shard for half in halves(row) if (clip := read_clip(half, row, tokenizer, []))]
-        tensors = {
-            str(index): features.half().cpu()
-            for indexes, batch in tokenizer.features([clip.samples for _, clip in read])
-            for index, features in zip(indexes, batch, strict=True)
-        }
-        with staged(path) as draft:
-            save_file(
-                tensors, draft, {"clips": json.dumps([[half.language, plain(half.text or "")] for half, _ in read])}
-            )
+def write_features(shards: Iterable[Shard], job: Tokenizing) -> None:
+    """An altered copy is a clip of its own, with the codes of the original.
+
+    Clips that cannot be read are passed over here; tokenizing lists them.
+    """
+    assert job.tokenizer
+    for shard in shards:
+        report(f"Encoding clips, shard {shard.number + 1}")
+        tensors: dict[str, Tensor] = {}
+        about: list[tuple[str | None, str]] = []
+        for halves, sounds in job.read(shard, []):
+            clips, first = [clip for sound in sounds.values() for clip in sound.versions], len(about)
+            for indexes, batch in job.tokenizer.features(clips):
+                tensors |= {str(first + i): row.clone() for i, row in zip(indexes, batch.half().cpu(), strict=True)}
+            starts = np.cumsum([first, *(len(sound.versions) for sound in sounds.values())])[:-1]
+            units = [len(tensors[str(start)]) for start in starts]
+            coded = zip(sounds.items(), units, job.codes(list(sounds.values()), units), strict=True)
+            for (index, sound), count, codes in coded:
+                for clip in sound.versions:
+                    if codes is not None:
+                        pace = len(codes) / count * len(sound.versions[0]) / len(clip)
+                        tensors[f"codes{len(about)}"] = _stretched(codes, len(tensors[str(len(about))]), pace)
+                    about.append((halves[index].language, plain(halves[index].text or "")))
+        with staged(shard.path) as draft:
+            save_file(tensors, draft, {"clips": json.dumps(about)})
+
+
+def _stretched(codes: Grid, units: int, frames_a_unit: float) -> Tensor:
+    return torch.from_numpy(
+        codes[np.minimum(((np.arange(units) + 0.5) * frames_a_unit).astype(int), len(codes) - 1), 0]
+    )
 
 
 def list_clips(folder: Path) -> list[Clip]:
+    """Of the folder, and of those whose names start with its name."""
     clips = []
-    for path in sorted(folder.glob(f"*{_SUFFIX}")):
+    for path in sorted(folder.parent.glob(f"{folder.name}*/[!.]*{SUFFIX}")):
         with safe_open(path, "pt") as file:
             clips += [
                 Clip(path, str(index), *about) for index, about in enumerate(json.loads(file.metadata()["clips"]))

@@ -26,6 +26,8 @@ def _assemble(project: Project, folder: Path) -> None:
         copy_tree(source, folder / name, link=name in project.folders)
     settings: dict[str, Any] = {"terms": bool(project.config.decoder.examples.terms)}
     tags, profiles = learned.tags, project.corpus.profiles().languages
+    if "text" in project.folders:
+        profiles |= Profiles.read(project.folders["text"] / PROFILES).languages
     if base and project.continues_decoder:
         # With a new tokenizer, all that the decoder knew of units is void.
         kept = [str(tag) for tag in base.tags if not project.tokenizer_stage or not (tag.hears or tag.speaks)]

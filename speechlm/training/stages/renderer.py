@@ -1,6 +1,5 @@
 """Training the renderer."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from speechlm.renderer.config import RendererConfig
 from speechlm.renderer.network import RendererNetwork, latent
 from speechlm.renderer.renderer import Renderer, Voice
 from speechlm.runtime import Runtime
-from speechlm.storage.files import staged
 from speechlm.storage.hub import Source
 from speechlm.storage.weights import State
 from speechlm.tokenizers.config import SAMPLE_RATE
@@ -23,8 +21,9 @@ from speechlm.training.cluster import Cluster
 from speechlm.training.journal import Journal
 from speechlm.training.learners.renderer import RendererLearner, WindowMaker
 from speechlm.training.loop import Feed, train
-from speechlm.training.project import PART, Project
-from speechlm.training.stages.tokens import load_codec
+from speechlm.training.project import Project, new_part
+from speechlm.training.stages.script import SPOKEN
+from speechlm.training.stages.tokens import renderer_codec
 
 _SAMPLE_SECONDS = 4
 
@@ -55,10 +54,12 @@ def _first_voice(windows: WindowMaker) -> Voice:
 
 
 def run(project: Project, folder: Path, cluster: Cluster) -> None:
-    stage, tokenizer, codec = project.renderer_stage, project.tokenizer, load_codec(project)
+    stage, tokenizer, codec = project.renderer_stage, project.tokenizer, renderer_codec(project)
     assert stage and tokenizer and codec
     config = _configure(project, codec)
     training, held_out = (WindowMaker(project.tokens(split), config) for split in ("train", "validation"))
+    # A model carries its default voice, and a synthetic one is nobody's.
+    voice = _first_voice(WindowMaker(project.tokens(f"train-{SPOKEN}"), config) if project.synthesizer else training)
 
     def feed(windows: WindowMaker) -> Feed:
         return Feed(
@@ -75,7 +76,7 @@ def run(project: Project, folder: Path, cluster: Cluster) -> None:
     def renderer(state: State) -> Renderer:
         network = RendererNetwork(config).eval()
         network.load_state_dict({name.removeprefix("network."): tensor for name, tensor in state.items()})
-        made = Renderer(config, network, _first_voice(training), Runtime(project.runtime.device_name, "fp32"))
+        made = Renderer(config, network, voice, Runtime(project.runtime.device_name, "fp32"))
         made.codec = codec
         return made
 
@@ -91,8 +92,7 @@ def run(project: Project, folder: Path, cluster: Cluster) -> None:
         if stage.voice:
             speech, activity = read_audio(stage.voice, codec.sample_rate), detect(read_audio(stage.voice, SAMPLE_RATE))
             made.default_voice = made.voice(clearest(speech, activity, config.voice_seconds) or speech, tokenizer)
-        shutil.rmtree(folder / PART, ignore_errors=True)
-        with staged(folder / PART) as draft:
+        with new_part(folder) as draft:
             made.save(draft, compact=False)
 
     learner = RendererLearner(network, codec.codebooks)

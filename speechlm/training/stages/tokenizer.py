@@ -1,5 +1,6 @@
 """Fitting the tokenizer: features, then the projection, then the codebook, then a report on the units."""
 
+import copy
 import itertools
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from torch import Tensor
 
 from speechlm.data.mixture import Draw, Mixture, Pool
+from speechlm.data.tokenizing import Tokenizing, own_shards
 from speechlm.errors import InputError
 from speechlm.storage.files import staged
 from speechlm.storage.hub import Source
@@ -23,14 +26,17 @@ from speechlm.tokenizers.fitting import fit_codebook
 from speechlm.tokenizers.projection import Projection, Speller
 from speechlm.tokenizers.tokenizer import Quantizer, SpeechTokenizer
 from speechlm.training.cluster import Cluster
-from speechlm.training.config import Schedule, TokenizerStage
+from speechlm.training.config import ProjectionStage, Schedule, TokenizerStage
 from speechlm.training.learners.speller import SpellerLearner, Utterance
 from speechlm.training.loop import Feed, train
-from speechlm.training.project import PART, Project
-from speechlm.training.stages.features import Clip, list_clips, write_features
+from speechlm.training.project import Project, new_part
+from speechlm.training.stages.features import SUFFIX, Clip, list_clips, write_features
+from speechlm.training.stages.script import SPOKEN, spoken_shards
 from speechlm.training.stages.tokenizer_report import error_rates, write_report
+from speechlm.training.stages.tokens import load_codec
 
 _PROBE_WIDTH = 256
+_SUBWORDS = 1000
 _USABLE_SPELLING = 35.0  # CER; a speller worse than this would mislead the decoder more than guide it
 
 
@@ -41,13 +47,27 @@ class _Utterances:
     width: int
     noise: float
     convert: Callable[[Tensor], Tensor] | None
+    subwords: Tokenizer | None
+    coded: bool
 
     def __call__(self, draw: Draw[None]) -> Utterance:
         clip = self.clips[draw.member]
-        features = self.convert(clip.features()) if self.convert else clip.features()
+        features = self.convert(clip.stored().float()) if self.convert else clip.stored()
         noise = np.random.default_rng(draw.seed).normal(0, self.noise, (len(features), self.width))
-        letters = [1 + index for index in map(self.alphabet.find, clip.text) if index >= 0]
-        return Utterance(features, letters, torch.from_numpy(noise).float())
+        labels = {"ctc": 1 + np.array([index for index in map(self.alphabet.find, clip.text) if index >= 0], np.int64)}
+        if self.subwords:
+            labels["subwords"] = 1 + np.array(self.subwords.encode(clip.text).ids, np.int64)
+        if self.coded:
+            labels["codec"] = clip.stored("codes").numpy()
+        return Utterance(features.numpy(), noise.astype(np.float32), labels)
+
+
+def _subwords(clips: Sequence[Clip]) -> Tokenizer:
+    pieces = Tokenizer(models.BPE())
+    pieces.pre_tokenizer = pre_tokenizers.Metaspace()
+    trainer = trainers.BpeTrainer(vocab_size=_SUBWORDS, show_progress=False)
+    pieces.train_from_iterator((clip.text for clip in clips), trainer)
+    return pieces
 
 
 def plan(stage: TokenizerStage) -> TokenizerConfig:
@@ -68,6 +88,7 @@ class _Fitting:
         assert project.tokenizer_stage
         self.project, self.stage, self.folder, self.cluster = project, project.tokenizer_stage, folder, cluster
         self.config = cluster.on_first(lambda: plan(self.stage))
+        self.codec = load_codec(project.projection_codec, 1, project.runtime) if project.projection_codec else None
         cluster.on_each(self.encode)
         self.clips = list_clips(folder / "features/train")
         if not self.clips:
@@ -77,38 +98,56 @@ class _Fitting:
         self.alphabet = "".join(sorted({" ", *(letter for clip in self.spelt for letter in clip.text)}))
 
     def encode(self) -> None:
-        corpus, cluster = self.project.corpus, self.cluster
-        tokenizer = SpeechTokenizer(self.config, Quantizer(self.config), self.project.runtime)
-        for split, stride in (("train", -(-corpus.clips // self.stage.clips)), ("validation", 1)):
-            heard = (row for row in corpus.rows(split) if row.audio or row.target_audio)
-            rows = itertools.islice(heard, 0, self.stage.clips * stride, stride)
-            write_features(rows, tokenizer, self.folder / "features" / split, cluster.rank, cluster.size)
+        project, stage, share = self.project, self.stage, (self.cluster.rank, self.cluster.size)
+        tokenizer = SpeechTokenizer(self.config, Quantizer(self.config), project.runtime)
+        for split, stride in (("train", max(1, -(-project.corpus.clips // stage.clips))), ("validation", 1)):
+            job = Tokenizing(tokenizer, self.codec, stage.augment if split == "train" else None, project.config.seed)
+            heard = (row for row in project.corpus.rows(split) if row.audio or row.target_audio)
+            rows, folder = itertools.islice(heard, 0, stage.clips * stride, stride), self.folder / "features" / split
+            write_features(own_shards(rows, folder, *share, SUFFIX), job)
+            folder = folder.with_name(f"{split}-{SPOKEN}")
+            write_features(spoken_shards(project, split, folder, *share, for_fitting=stage.clips // 2), job)
 
     def learn(
         self,
         name: str,
         build: Callable[[], Projection | Speller],
         schedule: Schedule,
-        noise: float = 0,
+        settings: ProjectionStage | None = None,
         convert: Callable[[Tensor], Tensor] | None = None,
     ) -> Projection | Speller:
         """Train by CTC, and give every process the result."""
-        path, seed = self.folder / f"{name}.safetensors", self.project.config.seed
+        path, seed, width = self.folder / f"{name}.safetensors", self.project.config.seed, self.config.point_width
+        subwords = (
+            self.cluster.on_first(lambda: _subwords(self.spelt)) if settings and settings.subword_weight else None
+        )
+        codec = self.codec if settings else None
 
         def feed(clips: Sequence[Clip], noise: float) -> Feed:
             pools = [Pool(None, np.arange(len(clips)))] if clips else []
             return Feed(
-                Mixture(pools, seed), _Utterances(clips, self.alphabet, self.config.point_width, noise, convert)
+                Mixture(pools, seed), _Utterances(clips, self.alphabet, width, noise, convert, subwords, bool(codec))
             )
 
+        def learner() -> SpellerLearner:
+            part, others = build(), {}
+            if settings and subwords:
+                head = Speller(width, settings.width, subwords.get_vocab_size(), per_unit=1)
+                others["subwords"] = settings.subword_weight, head
+            if settings and codec:  # it has no use for a blank
+                head = Speller(width, settings.width, codec.codebooks.shape[1] - 1, per_unit=1)
+                others["codec"] = settings.codec_weight, head
+            return SpellerLearner(part, others)
+
         def keep() -> None:
+            own = {key.removeprefix("part."): value for key, value in state.items() if key.startswith("part.")}
             with staged(path) as draft:
-                write_state(as_half({key.removeprefix("part."): value for key, value in state.items()}), draft)
+                write_state(as_half(own), draft)
 
         if not self.cluster.on_first(path.exists):
             torch.manual_seed(seed)
-            feeds = (feed(self.spelt, noise), feed(self.held_out, 0))
-            state = train(name, SpellerLearner(build()), feeds, schedule, self.folder / name, self.cluster)
+            feeds = (feed(self.spelt, settings.noise if settings else 0), feed(self.held_out, 0))
+            state = train(name, learner(), feeds, schedule, self.folder / name, self.cluster)
             self.cluster.on_first(keep)
         return load_module(build, path).requires_grad_(False)
 
@@ -121,36 +160,42 @@ class _Fitting:
         config = ProjectionConfig(**shape, alphabet=self.alphabet, languages=())
         self.config = self.config.model_copy(update={"projection": config})
         width = self.config.feature_width
-        projection = self.learn("projection", lambda: Projection(width, config), settings.training, settings.noise)
+        projection = self.learn("projection", lambda: Projection(width, config), settings.training, settings)
         assert isinstance(projection, Projection)
         return projection
 
     def fit_codebook(self, quantizer: Quantizer) -> Codebook:
         config, seed = self.config, self.project.config.seed
-        random = np.random.default_rng(seed)
+        random, device = np.random.default_rng(seed), self.project.runtime.device
+        placed = copy.deepcopy(quantizer).to(device)
 
         def points() -> Iterator[Tensor]:
             for index in random.permutation(len(self.clips)):
-                yield quantizer.points(self.clips[index].features()[None])[0]
+                yield placed.points(self.clips[index].features(device))[0].cpu()
 
         return fit_codebook(points, config.levels, config.size, config.point_width, seed)
 
     def finish(self, quantizer: Quantizer, probe: Speller | None) -> None:
-        rates, config = {}, self.config
+        rates, config, device = {}, self.config, self.project.runtime.device
+        quantizer.to(device)
         # With nothing held out, the training clips at least show whether it has learned to spell.
         judged = self.held_out or self.spelt[:200]
         if probe:
-            rates["probe"] = error_rates(judged, self.alphabet, lambda x: probe(quantizer.quantized(x)))
+            probe.to(device)
+            rates["probe"] = error_rates(
+                judged, self.alphabet, lambda c: probe(quantizer.quantized(c.features(device)))
+            )
         if (projection := quantizer.projection) and config.projection:
-            rates["speller"] = found = error_rates(judged, self.alphabet, lambda x: projection.speller(projection(x)))
+            rates["speller"] = found = error_rates(
+                judged, self.alphabet, lambda clip: projection.speller(projection(clip.features(device)))
+            )
             heard = sorted({clip.language for clip in self.spelt})
             usable = tuple(code for code in heard if found.get(code, found["all"]) < _USABLE_SPELLING)
             config = config.model_copy(
                 update={"projection": config.projection.model_copy(update={"languages": usable})}
             )
         write_report(self.folder, config, quantizer, self.clips, rates, held_out=bool(self.held_out))
-        shutil.rmtree(self.folder / PART, ignore_errors=True)
-        with staged(self.folder / PART) as draft:
+        with new_part(self.folder) as draft:
             SpeechTokenizer(config, quantizer, self.project.runtime).save(draft, compact=False)
         shutil.rmtree(self.folder / "features")
 
@@ -162,7 +207,7 @@ def run(project: Project, folder: Path, cluster: Cluster) -> None:
     quantizer.projection = projection
     quantizer.codebook = cluster.on_first(lambda: fitting.fit_codebook(quantizer))
     probe = None
-    if fitting.spelt:
+    if fitting.spelt and fitting.stage.probe:
         shape = (fitting.config.point_width, _PROBE_WIDTH, len(fitting.alphabet))
         probe = fitting.learn("probe", lambda: Speller(*shape), fitting.stage.probe, convert=quantizer.quantized)
     assert not isinstance(probe, Projection)

@@ -20,11 +20,11 @@ from speechlm.training.stages.features import Clip
 _MOST_CLIPS = 2000
 
 
-def error_rates(clips: Sequence[Clip], alphabet: str, spell: Callable[[Tensor], Tensor]) -> dict[str, float]:
+def error_rates(clips: Sequence[Clip], alphabet: str, spell: Callable[[Clip], Tensor]) -> dict[str, float]:
     """Character error rates in percent, for `all` and for each language."""
     errors, letters = Counter[str](), Counter[str]()
     for clip in clips:
-        text = Spelling(spell(clip.features()[None])[0].numpy(), alphabet).text
+        text = Spelling(spell(clip)[0].cpu().numpy(), alphabet).text
         errors.update(dict.fromkeys(("all", clip.language), Levenshtein.distance(text, clip.text)))
         letters.update(dict.fromkeys(("all", clip.language), len(clip.text)))
     return {name: round(100 * errors[name] / count, 1) for name, count in letters.items()}
@@ -41,7 +41,8 @@ def write_report(
 ) -> None:
     counts = np.zeros((config.levels, config.size))
     for clip in clips[:: math.ceil(len(clips) / _MOST_CLIPS)]:
-        units = quantizer.codebook.encode(quantizer.points(clip.features()[None]))[0].numpy()
+        points = quantizer.points(clip.features(quantizer.codebook.centroids.device))
+        units = quantizer.codebook.encode(points)[0].cpu().numpy()
         np.add.at(counts, (np.arange(config.levels), units), 1)
     shares = counts / counts.sum(1, keepdims=True)
     entropy = -(shares * np.log2(shares, where=shares > 0, out=np.zeros_like(shares))).sum(1)
