@@ -9,6 +9,7 @@ from speechlm.inference.engine import Piece
 from speechlm.inference.jobs import Call, Job, Slot, job_of
 from speechlm.inference.options import Options
 from speechlm.inference.results import Segment
+from speechlm.inference.segmentation import halves
 from speechlm.progress import report
 from speechlm.tasks import Tag
 
@@ -40,8 +41,9 @@ def answered(call: Call, sources: Iterable[Any]) -> Iterator[Slot | Job]:
 def _finished(call: Call, window: Sequence[Slot | Job]) -> list[Slot | Job]:
     with call.turn():
         heard = [slot for slot in _waiting(window) if slot.job.sentences]
-        if heard:
-            _answer(call, Tag(("ASR",), call.tag.source), heard, _transcribing(call.options))
+        transcribing = replace(call, tag=Tag(("ASR",), call.tag.source), options=_transcribing(call.options))
+        _answer(transcribing, heard)
+        window = _heard_again(transcribing, window)
         items = [item for each in window for item in _regrouped(each)]
         for slot in _waiting(items):
             try:
@@ -50,7 +52,9 @@ def _finished(call: Call, window: Sequence[Slot | Job]) -> list[Slot | Job]:
                 slot.job.error = error
         for regrouped in (False, True):
             slots = [slot for slot in _waiting(items) if bool(slot.job.sentences) == regrouped]
-            _answer(call, call.tag, slots, call.options)
+            _answer(call, slots)
+        if call.tag.tasks == ("ASR",) and call.options.nbest == 1 and not call.options.prefix:
+            items = _heard_again(call, items)
         if call.counts and window and (job := job_of(window[-1])).long:
             report("Segments", *job.progress())
     return items
@@ -59,6 +63,27 @@ def _finished(call: Call, window: Sequence[Slot | Job]) -> list[Slot | Job]:
 def _transcribing(options: Options) -> Options:
     """The options that are meant for the last text part are kept from the transcript."""
     return replace(options, temperature=0, nbest=1, prefix="", terms=None)
+
+
+def _heard_again(call: Call, items: Sequence[Slot | Job]) -> list[Slot | Job]:
+    """A transcript that went astray is replaced by those of its piece's halves, if one of them does not."""
+    again = {
+        item: [Slot(item.job, Piece(half.audio, doubtful=half.doubtful), clip=half) for half in halves(item.clip)]
+        for item in items
+        if isinstance(item, Slot) and item.clip and item.job.several and _astray(item)
+    }
+    _answer(replace(call, counts=False), [half for slots in again.values() for half in slots])
+    better: dict[Slot | Job, list[Slot]] = {
+        slot: slots
+        for slot, slots in again.items()
+        if any(half.segment and not half.segment.warnings for half in slots)
+    }
+    return [each for item in items for each in better.get(item, [item])]
+
+
+def _astray(slot: Slot) -> bool:
+    kinds = {problem.kind for problem in slot.segment.warnings} if slot.segment else set()
+    return bool(kinds) and kinds <= {"loop", "length", "mismatch"}
 
 
 def _waiting(items: Iterable[Slot | Job]) -> list[Slot]:
@@ -79,14 +104,14 @@ def _sentence(job: Job, heard: Segment) -> Slot:
     return Slot(job, heard.audio and Piece(heard.audio, transcript=heard.text), replace(heard, audio=None))
 
 
-def _answer(call: Call, tag: Tag, slots: list[Slot], options: Options) -> None:
+def _answer(call: Call, slots: list[Slot]) -> None:
     todo = sorted(((slot, slot.piece) for slot in slots if slot.piece), key=lambda pair: -_length(pair[1]))
-    size, counted = batch_size(options), call.counts and not any(slot.job.long for slot in slots)
+    size, counted = batch_size(call.options), call.counts and not any(slot.job.long for slot in slots)
     for start in range(0, len(todo), size):
         if counted:
             report("Segments", start, len(todo))
         batch, pieces = zip(*todo[start : start + size], strict=True)
-        for slot, segment in zip(batch, call.engine.answer(tag, pieces, options), strict=True):
+        for slot, segment in zip(batch, call.engine.answer(call.tag, pieces, call.options), strict=True):
             slot.fill(segment)
         if counted:
             report("Segments", start + len(batch), len(todo))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speechlm.audio import Audio, Tape
-from speechlm.inference.activity import FRAME_SECONDS, Activity
+from speechlm.inference.activity import FRAME_SECONDS, Activity, detect_blocks
 from speechlm.inference.engine import Limits
 
 MARGIN = 0.2  # seconds kept on each side of speech
@@ -59,6 +59,17 @@ def clips(tape: Tape, blocks: Iterable[Activity], limits: Limits) -> Iterator[Cl
             frames = int(settled / FRAME_SECONDS + 1e-6)
             held, origin = held.after(frames), origin + frames
             tape.forget(origin * FRAME_SECONDS)
+
+
+def halves(clip: Clip) -> list[Clip]:
+    """The same speech cut again, into two or three."""
+    tape, seconds, offset = Tape(clip.audio, clip.audio.rate), clip.audio.seconds, clip.start
+    return [
+        Clip(audio, round(offset + start, 3), round(offset + end, 3), (offset + first, offset + last), doubtful)
+        for audio, start, end, (first, last), doubtful in clips(
+            tape, detect_blocks(tape), Limits(0.6 * seconds, 0.8 * seconds, 0)
+        )
+    ]
 
 
 def segment(activity: Activity, seconds: float, limits: Limits) -> list[tuple[float, float]]:

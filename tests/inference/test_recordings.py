@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from tones import RATE, TAGS, WORDS, Engine, hear_tones, say, strongest
 
 import speechlm
-from speechlm import Audio, AudioError, SpeechLM
+from speechlm import Audio, AudioError, Segment, SpeechLM
 from speechlm.audio import read_audio
 from speechlm.audio.writing import writing_sound
+from speechlm.inference.results import Problem
 from speechlm.text.normalize import plain
 
 CUT = "red green blue red green blue 0.2 red green Paris red stop. blue red why?"
@@ -54,6 +55,19 @@ def test_regrouping_loses_no_word_and_keeps_the_order_and_the_limit(said, batch_
     assert plain(result.text) == plain(" ".join(word for word in said.split() if word in WORDS))
     times = [time for segment in result.segments for time in (segment.start, segment.end)]
     assert times == sorted(times) and all(len(segment.transcript) <= 100 for segment in result.segments)
+
+
+@pytest.mark.parametrize("tag", ["asr en", "s2tt en fr"])
+def test_a_piece_whose_transcript_goes_astray_is_heard_again_in_halves(tag):
+    class Babbling(Engine):
+        def _answer(self, tag, piece, options):
+            if piece.transcript is None and piece.source.seconds > 1.9:
+                return Segment("La la la.", warnings=(Problem("loop", "it looped"),))
+            return super()._answer(tag, piece, options)
+
+    result = SpeechLM(Babbling()).run(tag, sound(say("why? 5 red green blue 0.1 green red stop.")))
+    assert plain(result.transcript) == "why red green blue green red stop" and not result.warnings
+    assert result.segments[-1].words[-1].start == pytest.approx(7.02, abs=0.01)
 
 
 def test_a_new_speaker_starts_a_new_sentence():
