@@ -94,8 +94,9 @@ class _Delivery:
             try:
                 rest = self._one(answer, name, plan.files[index] if plan.files else None)
             except (InputError, OutputError) as error:
+                if not answer.skip():
+                    raise
                 common.complain("error", error)
-                answer.skip()
                 failures += 1
                 if not self.printed and (len(self.inputs) == 1 or (plan.files and not self.tag.speaks)):
                     continue

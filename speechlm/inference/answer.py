@@ -35,13 +35,14 @@ class Answer:
         if self._job and self._job.error:
             raise self._job.error
 
-    def skip(self) -> None:
-        """Pass over what is left of it."""
-        while not self._job:
-            if isinstance(item := next(self._items), Job):
+    def skip(self) -> bool:
+        """Pass over what is left of it. Returns whether more can follow, which it cannot once the engine has failed."""
+        for item in [] if self._job else self._items:
+            if isinstance(item, Job):
                 self._job = item
-            else:
-                item.job.error = item.job.error or InputError("it was passed over")  # so no more of it is read
+                break
+            item.job.error = item.job.error or InputError("it was passed over")  # so that no more of it is read
+        return self._job is not None
 
     def whole(self) -> Result | InputError:
         """The result with all its sound."""

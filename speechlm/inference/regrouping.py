@@ -11,13 +11,12 @@ from speechlm.inference.results import Problem, Segment, Word
 from speechlm.inference.segmentation import LONGEST_PAUSE, MARGIN, Clip
 from speechlm.inference.voice import differ
 from speechlm.inference.words import join_words, letters, spread_words
-from speechlm.text.sentences import split_sentences
+from speechlm.text.sentences import ends_sentence, split_sentences
 
 _SENTENCE_PAUSE = 0.4  # seconds; a model ends every piece with a stop, which is believed only before such a pause
 _OTHER_PITCH = 1.4  # times that of the piece before: someone else is speaking
 _LONGEST = 30.0  # seconds in a sentence
 _STOP = regex.compile(r"(?:[.。…]+)$")
-_ENDED = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']*$")
 _CAPITALIZED = regex.compile(r"(?!I\b)\p{Lu}[^\p{Lu}]*")
 _CAPITAL_NOUNS = ("de", "lb")
 
@@ -70,7 +69,7 @@ class Sentences:
             return False
         last, before = self._open[-1].word.text, self._open[-1].clip
         pause = clip.speech[0] - before.speech[1]
-        ended = _ENDED.search(last)
+        ended = ends_sentence(last)
         if pause > (_SENTENCE_PAUSE if ended else LONGEST_PAUSE) or (ended and not _STOP.search(last)):
             return False
         return not differ(before.audio, clip.audio, _OTHER_PITCH)
@@ -80,7 +79,7 @@ class Sentences:
         (*before, last), (first, *after) = self._open, heard
         text = first.word.text
         names = {
-            b.word.text.strip(",.") for a, b in pairwise([*before, last, *after]) if not _ENDED.search(a.word.text)
+            b.word.text.strip(",.") for a, b in pairwise([*before, last, *after]) if not ends_sentence(a.word.text)
         }
         if _CAPITALIZED.fullmatch(text) and text.strip(",.") not in names and self._language not in _CAPITAL_NOUNS:
             first = _written(first, text.lower())

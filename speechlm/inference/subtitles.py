@@ -3,7 +3,7 @@
 import html
 import textwrap
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ def _cues(segments: Iterable[Segment]) -> Iterator[Cue]:
             continue
         if held:
             yield _lengthened(held, cues[0].start)
-        for cue, following in zip(cues, cues[1:], strict=False):  # noqa: RUF007
+        for cue, following in pairwise(cues):
             yield _lengthened(cue, following.start)
         held = cues[-1]._replace(end=min(_wanted_end(cues[-1]), max(segment.end, cues[-1].end)))
         if _wanted_end(cues[-1]) <= segment.end:
@@ -63,8 +63,8 @@ def _timed(segment: Segment, start: float, end: float) -> list[Cue]:
 
     def cues(part: str, before: int) -> list[Cue]:
         first, last = np.interp([before + 1e-6, before + letters(part)], shares, times).tolist()
-        halves = shorten(part.replace("\n", " "), 2 * len(part) // 3) if last - first > _LONGEST and " " in part else []
-        if len(halves) < 2 or [word for half in halves for word in half.split()] != part.split():
+        halves = _halves(part) if last - first > _LONGEST else []
+        if len(halves) < 2:
             return [Cue(first, last, part)]
         return each([line for half in halves for line in _wrapped(half)], before)
 
@@ -73,6 +73,15 @@ def _timed(segment: Segment, start: float, end: float) -> list[Cue]:
         return [cue for part, count in zip(parts, starts, strict=False) for cue in cues(part, count)]
 
     return each([line for part in shorten(text, 2 * _LINE - 8) for line in _wrapped(part)], 0)
+
+
+def _halves(text: str) -> list[str]:
+    """Cut between words, or anywhere in a script that has no spaces."""
+    words = text.split()
+    if len(words) == 1:
+        return shorten(text, max(len(text) // 2 + 1, _LINE // 2))
+    cut = min(range(1, len(words)), key=lambda index: abs(len(" ".join(words[:index])) - len(text) / 2))
+    return [" ".join(words[:cut]), " ".join(words[cut:])]
 
 
 def _wrapped(text: str) -> list[str]:

@@ -14,11 +14,16 @@ _SENTENCE_END = regex.compile(
     | (?<=[。！？])\ ?(?![」』。！？])
     """
 )
+_ENDED = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"'\s]*$")
 # Where an overlong sentence may be cut, best first.
 _BREAKS = tuple(
     regex.compile(pattern)
     for pattern in (r"(?<=[;:]) | (?=[—–-] )", r"(?<=,) |(?<=[，、；])", r"(?<!\d) (?![!?;:»])", " ", r"\X\K")
 )
+
+
+def ends_sentence(text: str) -> bool:
+    return bool(_ENDED.search(text[-40:]))
 
 
 def split_sentences(line: str, limit: int) -> list[str]:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import regex
 import srt
 
 from speechlm.errors import InputError, OptionError
@@ -17,11 +16,11 @@ from speechlm.inference.results import Segment
 from speechlm.inference.subtitles import INERT, to_srt
 from speechlm.inference.words import join_words
 from speechlm.storage.files import PathLike, read_text
+from speechlm.text.sentences import ends_sentence
 
 _SAME_TIME = 0.002  # seconds
 _NEAR = 30.0  # seconds by which a line may have been moved
 _SENTENCE_PAUSE, _LONGEST, _MOST_CUES = 2.0, 30.0, 16  # seconds between cues, seconds and cues in one line
-_ENDED = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"'\s]*$")
 _MARKUP = re.compile(r"</?(?:[biu]|font)\b[^<>]*>|\{\\[^{}]*\}", re.IGNORECASE)
 _TIME_LINE = re.compile(r"\d:\d\d\S*\s*[-–—]+\s*>")
 
@@ -148,7 +147,7 @@ def _sentences(cues: list[Segment], earlier: Callable[[Segment], Segment | None]
 
     def goes_on(first: int, index: int) -> bool:
         long = (cues[index].end or 0) - (cues[first].start or 0) > _LONGEST
-        return not (long or paused(index) or _ENDED.search(cues[index - 1].text) or old_end(index))
+        return not (long or paused(index) or ends_sentence(cues[index - 1].text) or old_end(index))
 
     lines, first = [], 0
     while first < len(cues):
