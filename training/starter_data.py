@@ -19,6 +19,7 @@ from speechlm.data.importers import Job, librispeech, text
 from speechlm.data.importers.kaldi import keyed_lines
 from speechlm.data.manifest import Row, read_manifest, write_manifest
 from speechlm.data.overlap import sharing_text
+from speechlm.data.perturb import as_said
 from speechlm.data.tables import read_lines
 from speechlm.inference.recognizer import RATE, Recognizer
 from speechlm.storage.files import staged
@@ -63,7 +64,7 @@ def read_speech() -> Iterator[Row]:
 
 def written(words: list[str], heard: str) -> str:
     """The same words, with the case and the mark that a recognizer gave each of those that it got right."""
-    found = [match for word in clean(heard).split() if (match := MARKED.fullmatch(word))]
+    found = [match for word in as_said(clean(heard), "en").split() if (match := MARKED.fullmatch(word))]
     matcher = SequenceMatcher(None, words, [match[1].lower() for match in found], autojunk=False)
     result = list(words)
     for ours, theirs, size in matcher.get_matching_blocks():
@@ -103,7 +104,8 @@ def europarl() -> Iterator[Row]:
         for path in corpora.glob("europarl/europarl-v7.fr-en.en"):
             yield from (both for _, both in text.side_by_side(path, path.with_suffix(".fr")))
         for path in sorted(corpora.glob("europarl/xml-files/*.xml")):
-            yield from (["".join(half.itertext()) for half in chunk] for chunk in ElementTree.parse(path).getroot())
+            chunks = ElementTree.parse(path).iter("ParallelChunk")
+            yield from (["".join(half.itertext()) for half in chunk] for chunk in chunks)
 
     for both in (list(map(clean, both)) for both in lines()):
         if len(both) == 2 and all(map(SENTENCE.fullmatch, both)) and 0.8 < len(both[1]) / len(both[0]) < 1.6:

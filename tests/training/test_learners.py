@@ -76,7 +76,8 @@ def test_the_map_of_centroids_learns_and_folds_into_the_embeddings(kind, tmp_pat
     batch = learner.collate([example(config, 0, 9)])
     (before := learner(batch)["objective"]).backward()
     learner.unit_map.weight.data -= 1e-3 * learner.unit_map.weight.grad
-    assert (mapped := learner(batch)["objective"]) < before
+    mapped = learner(batch)["objective"]
+    assert mapped < before
     learner.fold_map()
     torch.testing.assert_close(learner(batch)["objective"], mapped)
 
