@@ -14,7 +14,9 @@ from speechlm.errors import InputError, OptionError
 if TYPE_CHECKING:
     from speechlm.synthesis.filling import Summary
 
-Text, Limit, Count = str | None, float | None, int | None
+Text = str | None
+Limit = float | None
+Count = int | None
 
 
 def synthesize(

@@ -85,6 +85,7 @@ class Filler:
         self.plan, self.teacher = plan, Teacher(plan, runtime, batch_size)
         self.speaker = Speaker(plan, runtime, batch_size, notes)
         self.tokens = _token_maker(plan, runtime) if plan.tokens else None
+        self.profiles = Model().profiles
         self.splicer = self.tokens if plan.splice else None
 
     def draft(self, number: int, given: Row) -> Draft:
@@ -151,6 +152,7 @@ class Filler:
 
     def _fill(self, drafts: Sequence[Draft]) -> None:
         """Cheap filters come first, so that no dropped row is spoken."""
+        filters.doubt_languages(drafts, self.profiles)
         for column in ("text", "target_text"):
             self.teacher.write(column, drafts)
             filters.drop_doubtful(drafts, self.plan)

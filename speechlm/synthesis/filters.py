@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from rapidfuzz.distance import Levenshtein
 
 from speechlm.data.manifest import Row
+from speechlm.inference.checks import other_language
+from speechlm.inference.results import Problem
 from speechlm.synthesis.drafts import SOURCE, TARGET, Draft, Names, alive, grouped
 from speechlm.synthesis.plan import Plan
 from speechlm.synthesis.teacher import Teacher
 from speechlm.tasks import Tag
 from speechlm.text.normalize import clean, plain
+from speechlm.text.profiles import Profiles
 from speechlm.text.spoken import spoken
 
 _USUAL_RATIO = 2.5  # the limit for pairs with a made text, if none is given
@@ -29,6 +32,19 @@ def drop_uneven(drafts: Sequence[Draft], plan: Plan) -> None:
             short, long = sorted(map(_length, (draft.row.text, draft.row.target_text)))
             if long > max(limit * short, short + _SLACK):
                 draft.drop("length ratio", f"one side is {long / short:.1f} times as long as the other")
+
+
+def doubt_languages(drafts: Sequence[Draft], profiles: Profiles) -> None:
+    """A synthesizer reads out whatever it is given, so swapped columns would pass unnoticed."""
+    for draft in drafts:
+        for half in (SOURCE, TARGET):
+            text, language = draft[half.text], draft[half.language]
+            if not (text and half.audio in draft.wanted):
+                continue
+            if other := profiles.likelier(text, language):
+                draft.doubts.append(other_language(half.text, other, language))
+            elif profiles.foreign(text, language):
+                draft.doubts.append(Problem("language", f"the {half.text} is in another language's letters"))
 
 
 def drop_doubtful(drafts: Sequence[Draft], plan: Plan) -> None:

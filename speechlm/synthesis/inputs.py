@@ -1,5 +1,6 @@
 """Rows from a manifest, or from text as people keep it: columns named for languages, pairs, or plain lines."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -37,7 +38,8 @@ class Inputs:
 
     def _rows(self) -> Iterator[Row]:
         path = self.paths[0]
-        top = [line for _, line in islice(tables.read_lines(path), _TOP)]
+        lines = [line for _, line in islice(tables.read_lines(path), _TOP)]
+        top = [part for line in lines for part in line.split("\r")][:_TOP]
         # A sentence may start with a bracket, but not with {" as well.
         json = tables.extension(path) in (".json", ".jsonl") or ('"' in "".join(top) and tables.holds_json(path))
         header = None if json else self._header(top)
@@ -48,11 +50,26 @@ class Inputs:
             records = tables.read_table(path, header) if header else tables.read_objects(path)
             filled = (record for record in records if any(cell not in (None, "") for cell in record.cells.values()))
             return (parse_row(replace(record, cells=self._cells(record)), folder) for record in filled)
-        if tables.extension(path) == ".csv":
-            raise InputError(f"{path} needs a header, such as text,target_text or en,fr")
-        paired = len(self.paths) > 1 or any("\t" in line.strip() for line in top)
-        target = self.target_language if paired else None
-        return text.rows(Job(tuple(map(str, self.paths)), Path(), None, self.language, target, notes=self.notes))
+        if len(lines) == 1 < len(top):
+            raise InputError(f"{path} ends its lines with carriage returns alone; save it with line feeds")
+        return self._headless([line.strip() for line in top if line.strip()])
+
+    def _headless(self, top: list[str]) -> Iterator[Row]:
+        path, tabs = self.paths[0], any("\t" in line for line in top)
+        if top and not tabs and tables.extension(path) in (".csv", ".tsv"):
+            raise InputError(f"{path} has no tabs, so it needs a header, such as text,target_text or en,fr")
+        target = self.target_language if tabs or len(self.paths) > 1 else None
+        rows = text.rows(Job(tuple(map(str, self.paths)), Path(), None, self.language, target, notes=self.notes))
+        if not tabs:
+            return rows
+        all_quoted = all(re.fullmatch(r'".*"\t".*"', line) for line in top)
+
+        def bare(cell: str | None) -> str | None:
+            if cell and all_quoted and cell[0] == cell[-1] == '"':
+                return cell[1:-1].replace('""', '"')
+            return cell and tables.unquoted(cell)
+
+        return (replace(row, text=bare(row.text), target_text=bare(row.target_text)) for row in rows)
 
     def _header(self, top: list[str]) -> set[str] | None:
         """A sentence may be the one word "End", or "No", so one known name proves nothing below the first line."""
@@ -64,7 +81,7 @@ class Inputs:
                 languages = set(_languages(names).values())
                 if columns & {"text", "audio"} and (len(columns) > 1 or not number):
                     return set(names)
-                only_names = len(columns) + len(languages) == len(cells)
+                only_names = len(names) == len(cells) and all(" " not in names[name] for name in names.keys() - columns)
                 if len(languages) > 1 and only_names and self.language in (None, *languages):
                     return set(names)
         return None

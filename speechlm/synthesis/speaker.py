@@ -16,7 +16,6 @@ from speechlm.inference.pipeline import SpeechLM
 from speechlm.inference.results import Segment
 from speechlm.inference.speaking import speak_texts
 from speechlm.inference.synthesizers import load_synthesizer, names_synthesizer
-from speechlm.inference.synthesizers.contract import require_language
 from speechlm.runtime import Runtime
 from speechlm.synthesis.drafts import SOURCE, TARGET, Draft, alive, grouped
 from speechlm.synthesis.plan import Plan
@@ -40,7 +39,7 @@ class Speaker:
 
     def require(self, language: str) -> None:
         if self.synthesizer:
-            require_language(self.synthesizer, language)
+            self.synthesizer.speak(["A"], language)  # so that a failed download leaves no half-begun folder
         else:
             self.model.engine.chain(Tag(("TTS",), language), self.options)
 

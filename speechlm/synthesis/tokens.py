@@ -1,7 +1,9 @@
 """Drafts as one shard of a token set, with no sound file in between."""
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ _HALVES = (SOURCE, TARGET)
 class TokenMaker:
     def __init__(self, tokenizer: SpeechTokenizer, plan: Plan) -> None:
         self.tokenizer, self.plan = tokenizer, plan
+        self._reading = threading.Lock()  # or each thread would decode the same long recording for its own span
         self.bank = word_bank(Path(plan.splice), tokenizer) if plan.splice else None
 
     def require(self, language: str) -> None:
@@ -35,7 +38,7 @@ class TokenMaker:
         heard = [(d, half) for d in alive(drafts) for half in _HALVES if half.audio in d.sounds or d[half.audio]]
         most = tokenizer.most_samples if heard else 0  # which loads the encoder, before the threads all try to
         with ThreadPoolExecutor() as pool:  # one core resamples more slowly than a GPU speaks
-            clips = list(pool.map(lambda item: self._versions(*item, most), heard))
+            clips = list(pool.map(lambda item: self._versions(item[0], item[1], most), heard))
         tokenized = iter(tokenizer.tokenize([clip for some in clips for clip in some]))
         units = {item: [next(tokenized).units for _ in some] for item, some in zip(heard, clips, strict=True)}
         sides = {(d, half): self._side(d, half, units.get((d, half), [])) for d in alive(drafts) for half in _HALVES}
@@ -49,7 +52,8 @@ class TokenMaker:
         """The clip, then its altered copies."""
         clip = None
         try:
-            clip = draft.sound(half, SAMPLE_RATE)
+            with nullcontext() if half.audio in draft.sounds else self._reading:
+                clip = draft.sound(half, SAMPLE_RATE)
             self.tokenizer.check_length(len(clip.samples))
         except AudioError as error:
             draft.drop("too long" if clip else "unreadable", error)

@@ -47,14 +47,11 @@ class FakeSynthesizer:
     def __init__(self):
         self.said = []
 
-    def knows(self, language):
-        return True
-
     def describe(self):
         return {}
 
-    def speak(self, texts, language, voices):
-        self.said += zip(texts, voices, strict=True)
+    def speak(self, texts, language, voices=()):
+        self.said += zip(texts, voices, strict=False)
         return [Audio(np.sin(np.arange(400 * len(text), dtype=np.float32)) / 4, 16000) for text in texts]
 
 
@@ -159,6 +156,20 @@ def test_only_missing_texts_are_made_and_bad_rows_are_listed(cli, fake_teacher):
     assert reasons() == {"3": "length ratio", "4": "doubtful", "5": "empty", "6": "unreadable"}
     assert result.status == 0 and "dropped 4 of 6 rows" in result.errors[0]
     assert [row.text for row in read_manifest("out/dropped.jsonl")] == ["Short.", "Again.", "Nothing.", None]
+
+
+def test_swapped_columns_are_not_spoken(cli, synthesizer):
+    Path("pairs.tsv").write_text("Je ne sais pas où il est allé.\tI do not know where he went.\n")
+    result = cli("synthesize", *PAIRS, "-o", "out")
+    assert result.status == 1 and reasons() == {"1": "doubtful"} and not synthesizer.said
+
+
+def test_spliced_speech_is_only_for_hearing(cli):
+    write_manifest([Row("fr", audio=FRENCH, text="Pour ces raisons, mon avis est défavorable.")], "speech.jsonl")
+    Path("in.txt").write_text("Mon avis.\n")
+    cli("synthesize", "in.txt", "--language", "fr", "--tokens", "starter", "--splice", "speech.jsonl", "-o", "out")
+    side = TokenSet(Path("out/tokens"), Model().config.fingerprints["tokenizer"])[0]
+    assert side.units is None and len(side.altered) == 1 and kept()[0].model_labelled == ("audio",)
 
 
 def test_distilling_replaces_the_target_and_its_speech_with_the_shortest_whole_translation(cli, fake_teacher):

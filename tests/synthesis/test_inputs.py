@@ -18,6 +18,8 @@ def read(tmp_path, name, content, *languages):
     [
         ("a.tsv", BODY, ("en", "fr")),
         ("a.tsv", "en\tfr\n" + BODY, ()),
+        ("a.tsv", '"No, it is not."\t"Non."\n"End"\t"Fin"\n', ("en", "fr")),
+        ("a.tsv", "en\tfr\tscore\rNo, it is not.\tNon.\t1\rEnd\tFin\t2\r", ()),
         ("a.tsv", "My pairs\n\nSource\tTarget\n" + BODY, ("en", "fr")),
         ("a.csv", "\ufeffFrench;English\r\nNon.;No, it is not.\r\n;\r\nFin;End\r\n", ("en",)),
         ("a.csv", 'text,translation\n"No, it is not.",Non.\nEnd,Fin\n', ("en", "fr")),
@@ -30,7 +32,7 @@ def test_parallel_text_is_read_as_people_keep_it(tmp_path, name, content, langua
 
 
 def test_plain_lines_are_never_taken_for_a_header(tmp_path):
-    lines = ["[Music]", "Hi, Li", "Text", "Start, end"]
+    lines = ["[Music]", "Hi, Li, come here", "Text", "Start, end"]
     assert read(tmp_path, "a.txt", "\n".join(lines), "en", "fr") == [("en", line, "fr", None) for line in lines]
 
 
@@ -38,6 +40,7 @@ def test_plain_lines_are_never_taken_for_a_header(tmp_path):
     ("name", "content", "languages", "message"),
     [
         ("a.tsv", BODY, ("en",), "give --target-language"),
+        ("a.tsv", "Yes;Oui\n", ("en", "fr"), "has no tabs"),
         ("a.csv", "Yes,Oui\n", ("en", "fr"), "needs a header"),
         ("a.tsv", "en\tfr\tde\nYes\tOui\tJa\n", (), "choose with --language"),
         ("a.jsonl", '{"text": "Yes"}', (), "give --language"),

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from speechlm.audio import Audio
+from speechlm.errors import ModelError
 from speechlm.inference.synthesizers.contract import Synthesizer, joined, require_extra, require_language, sentences
 from speechlm.inference.synthesizers.kokoro.phonemes import ESPEAK_VOICES, pronounce
 from speechlm.inference.synthesizers.kokoro.voices import LONGEST, Voices
@@ -38,7 +39,9 @@ class Kokoro(Synthesizer):
 
     @cached_property
     def voices(self) -> Voices:
-        return Voices(SOURCE.folder(["voices/*.bin"]) / "voices")
+        if not (folder := SOURCE.folder(["voices/*.bin"]) / "voices").is_dir():
+            raise ModelError(f"the voices of {SOURCE.name} cannot be downloaded; name a copy of them as kokoro:FOLDER")
+        return Voices(folder)
 
     @cached_property
     def network(self) -> "Network":

@@ -58,7 +58,7 @@ class Network:
     def _window(self, sentences: Sequence[list[int]], styles: NDArray[np.float32]) -> list[Samples]:
         timbre, delivery = torch.from_numpy(styles).to(self.device).chunk(2, dim=1)
         content, manner, places = self._read(sentences, delivery)
-        sounds = {}
+        sounds: dict[int, Samples] = {}
         for rows in batches([len(place) for place in places], self.frame_budget):
             index, frames = _padded([places[row] for row in rows], _ROUND)
             index = index.to(self.device)
