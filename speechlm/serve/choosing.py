@@ -17,8 +17,7 @@ from speechlm.serve.errors import Refusal
 from speechlm.serve.service import Visit
 from speechlm.tasks import Tag
 
-_SAMPLE = Limits(4, 6, 0)  # the speech that a language is told from
-_MOST_DOUBTFUL = 20  # clips that are passed over in search of it
+_MOST_DOUBTFUL = 10  # clips that are passed over in search of it
 _DOING = {"ASR": "transcribe", "S2TT": "translate", "TTS": "speak"}
 
 
@@ -60,22 +59,22 @@ def _identified(visit: Visit, source: Any, tags: dict[str, Tag], *, closed: bool
         return languages[0]
     if isinstance(source, str):
         return visit.seat.call(lambda engine: text_language(engine, source, languages))
-    if not (clip := _first_speech(source)):
-        return languages[0]
     # Transcripts tell languages apart more surely than translations do.
     tests = [visit.service.catalog.find(Tag(("ASR",), code)) or tag for code, tag in tags.items()]
+    if not (clip := _first_speech(source, visit.seat.limits(tests[0]))):
+        return languages[0]
     return visit.seat.call(lambda engine: speech_language(engine, clip, tests, closed=closed))
 
 
-def _first_speech(source: Any) -> Audio | None:
-    """Sure speech if there is any near the start, since a recording may open with music."""
+def _first_speech(source: Any, limits: Limits) -> Audio | None:
+    """Up to a piece of it, and sure speech if there is any near the start, since a recording may open with music."""
     tape, sure, doubtful = Tape(source, RATE), list[Audio](), list[Audio]()
-    for clip in clips(tape, detect_blocks(tape), _SAMPLE):
+    for clip in clips(tape, detect_blocks(tape), limits):
         (doubtful if clip.doubtful else sure).append(clip.audio)
-        if sum(part.seconds for part in sure) >= _SAMPLE.segment_seconds or len(doubtful) >= _MOST_DOUBTFUL:
+        if sum(part.seconds for part in sure) >= limits.segment_seconds / 2 or len(doubtful) >= _MOST_DOUBTFUL:
             break
     parts = [part.samples for part in sure or doubtful]
-    return Audio(np.concatenate(parts), RATE).cut(0, _SAMPLE.longest_seconds) if parts else None
+    return Audio(np.concatenate(parts), RATE).cut(0, limits.segment_seconds) if parts else None
 
 
 def _listed(codes: Sequence[str]) -> str:

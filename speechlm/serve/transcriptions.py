@@ -77,7 +77,8 @@ def _answer(visit: Visit, asked: _Asked, target: str | None) -> Response:
 
 
 def _events(segments: Iterator[Segment], tag: Tag, common: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    space, deltas, warnings = "" if (tag.target or tag.source) in UNSPACED else " ", [], []
+    space = "" if (tag.target or tag.source) in UNSPACED else " "
+    deltas, warnings = list[str](), list[dict[str, Any]]()
     for segment in segments:
         warnings += map(vars, segment.warnings)
         if segment.text:

@@ -25,8 +25,9 @@ async function call(path, options) {
 
 function fill(select, codes) {
   const before = select.value, unique = [...new Set(codes)].filter(Boolean);
+  unique.sort((a, b) => model.languages[a].localeCompare(model.languages[b]));
   select.replaceChildren(...unique.map((code) => new Option(model.languages[code], code)));
-  if (unique.includes(before)) select.value = before;
+  select.value = [before, "en", "fr", ...unique].find((code) => unique.includes(code)) ?? "";
 }
 
 function draw() {
@@ -80,7 +81,7 @@ function panes(withTranscript) {
 }
 
 async function submit() {
-  const { tag, source, target } = chosen(), body = new FormData(), start = performance.now();
+  const { tag, source, target } = chosen(), body = new FormData();
   if (!hears() && !$("text").value.trim()) throw new Error("Type some text first.");
   body.set("tag", tag);
   body.set("audio_format", "mp3");
@@ -97,7 +98,7 @@ async function submit() {
   const result = await call("v1/run", { method: "POST", body, signal: activity.controller.signal });
   begin(...panes(result.transcript !== null));
   show(result, `${hears() ? clip.name.replace(/\.\w+$/, "") : "text"}.${target ?? source ?? "voice"}`);
-  say(`Done in ${((performance.now() - start) / 1000).toFixed(1)} s.`);
+  say("Done.");
 }
 
 function take(file) {
@@ -125,7 +126,8 @@ $("live").onclick = () => toggle("live", async (signal) => {
   say("Connecting…");
   signal.onabort = () => say("Finishing…");
   await live(request, signal, () => {
-    begin(...panes(false));
+    begin(...panes(true));
+    $("first-pane").hidden = true; // until the model writes a transcript
     say(speaks() ? "Listening. Headphones keep the result out of the microphone." : "Listening.");
   }, caption);
   if ($("committed").textContent) offer("Text", "live.txt", `${$("committed").textContent}\n`);

@@ -1,5 +1,7 @@
 // Both ways of listening go on until `signal` is aborted, and always turn the microphone off.
 
+const CLOSINGS = { 1001: "The server has stopped.", 1009: "In live mode, a voice file may have up to 3 MB." };
+
 async function withMicrophone(use) {
   if (!navigator.mediaDevices) throw new Error("Browsers offer the microphone only over HTTPS or on localhost.");
   const stream = await navigator.mediaDevices.getUserMedia({ audio: { channelCount: 1 } }).catch((error) => {
@@ -46,7 +48,12 @@ export async function live(request, signal, onStart, onEvent) {
       const socket = new WebSocket(new URL("v1/live", location.href).href.replace(/^http/, "ws"));
       let rate, failure = "The connection to the server was lost.";
       socket.binaryType = "arraybuffer";
-      socket.onopen = () => socket.send(JSON.stringify({ ...request, rate: context.sampleRate }));
+      socket.onopen = () => { // what is said while the model loads waits at the server
+        socket.send(JSON.stringify({ ...request, rate: context.sampleRate }));
+        context.createMediaStreamSource(stream).connect(capture).connect(context.destination);
+        onStart();
+        whenAborted(signal, () => capture.port.postMessage("flush"));
+      };
       capture.port.onmessage = ({ data: { samples, last } }) => {
         socket.send(samples);
         if (!last) return;
@@ -59,15 +66,11 @@ export async function live(request, signal, onStart, onEvent) {
         const message = JSON.parse(data);
         if (message.type === "error") failure = message.error.message;
         if (message.type === "event") onEvent(message);
-        if (message.type !== "ready") return;
-        rate = message.rate;
-        context.createMediaStreamSource(stream).connect(capture).connect(context.destination);
-        onStart();
-        whenAborted(signal, () => capture.port.postMessage("flush"));
+        if (message.type === "ready") rate = message.rate;
       };
       const { code } = await new Promise((resolve) => { socket.onclose = resolve; });
       capture.port.onmessage = null;
-      if (code !== 1000) throw new Error(code === 1001 ? "The server has stopped." : failure);
+      if (code !== 1000) throw new Error(CLOSINGS[code] ?? failure);
     });
   } finally {
     setTimeout(() => context.close(), 1000 * Math.max(0, playhead - context.currentTime) + 200);

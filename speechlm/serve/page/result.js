@@ -45,7 +45,10 @@ export function show(result, stem) {
 }
 
 export function caption({ committed, tentative, transcript }) {
-  if (transcript) $("first").textContent = transcript;
+  if (transcript && $("first-title").textContent) {
+    $("first").textContent = transcript;
+    $("first-pane").hidden = false;
+  }
   $("committed").append(committed);
   $("tentative").textContent = tentative;
   $("second").scrollTop = $("second").scrollHeight;
