@@ -12,10 +12,11 @@ import typer
 import speechlm
 from speechlm.cli import common, outputs
 from speechlm.cli.run import _source
-from speechlm.errors import OptionError
+from speechlm.errors import InputError, OptionError
 from speechlm.tasks import Tag, parse_tag
 
 if TYPE_CHECKING:
+    from speechlm.inference.engine import Engine
     from speechlm.inference.live import Event, Stream
 
 Show = Callable[["Event"], None]
@@ -65,12 +66,12 @@ def stream(
         loaded = speechlm.load(model, device=device, precision=precision.value)
         opened = loaded.stream(task, rate=rate, policy=policy, latency=latency, voice=voice, **options)
         _check_output(task, given, output, voice)
-        if source != "-":  # a pipe must be read at once, or its writer would lose sound
+        if microphone or (isinstance(given, Path) and given.is_file()):  # a pipe's writer cannot wait for this
             opened.warm_up()
     text_out = sys.stderr if output == "-" else sys.stdout
     with (
         _reading(opened, given, realtime) as events,
-        _sound_to(output, task, loaded.engine) as play,
+        _sound_to(output, loaded.engine, timed=task.hears) as play,
         (_captions if text_out.isatty() and not as_json else _json_lines)(text_out) as show,
     ):
         for event in events:
@@ -116,31 +117,41 @@ def _reading(opened: "Stream", source: Any, realtime: bool) -> Iterator[Iterable
 
 
 @contextmanager
-def _sound_to(output: str | None, tag: Tag, engine: Any) -> Iterator[Show]:
-    """A file has each chunk where it would have been heard, and keeps what was said if the stream fails."""
+def _sound_to(output: str | None, engine: "Engine", *, timed: bool) -> Iterator[Show]:
+    """A file has each chunk where it would have been heard, and keeps what was said if the source fails."""
     import numpy as np
 
-    from speechlm.audio import Audio
+    from speechlm.audio.writing import writing_sound
 
-    parts: list[Any] = []
-    position, complete = 0, False
+    if output is None or output == "-":
+        yield _pipe_sound if output else lambda _: None
+        return
+    rate, position, failure = engine.sample_rate, 0, None
 
     def play(event: "Event") -> None:
-        nonlocal position, complete
-        complete = event.final
-        if event.audio and output == "-":
-            sys.stdout.buffer.write((event.audio.samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
-            sys.stdout.buffer.flush()
-        elif event.audio:
-            gap = max(0, round(event.time * event.audio.rate) - position) * tag.hears
-            parts.append(np.pad(event.audio.samples, (gap, 0)))
-            position += len(parts[-1])
+        nonlocal position
+        while (gap := min(round(event.time * rate) * timed - position, rate)) > 0 and (event.audio or event.final):
+            write(np.zeros(gap, np.float32))
+            position += gap
+        if event.audio:
+            write(event.audio.samples)
+            position += len(event.audio.samples)
 
-    try:
-        yield play
-    finally:
-        if output not in (None, "-") and (parts or complete):
-            Audio(np.concatenate([np.zeros(0, np.float32), *parts]), engine.sample_rate).save(output)
+    with writing_sound(output, rate) as write:
+        try:
+            yield play
+        except (InputError, KeyboardInterrupt) as error:
+            if not position:
+                raise
+            failure = error
+    if failure:
+        raise failure
+
+
+def _pipe_sound(event: "Event") -> None:
+    if event.audio:
+        sys.stdout.buffer.write((event.audio.samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+        sys.stdout.buffer.flush()
 
 
 @contextmanager

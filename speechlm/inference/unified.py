@@ -181,6 +181,8 @@ class UnifiedEngine:
         language = chain.source or ""
         for work, piece in zip(works, pieces, strict=True):
             text = str(piece.source)
+            if piece.partial and chain.translates and text[-1:].isalnum():
+                text += "..."  # after a stop, the translation would be made into a whole sentence
             work.latest = normalize(spoken(text, language) if chain.tasks == ("TTS",) else text, language)
             self._check_language(work, "text", work.latest, chain)
 

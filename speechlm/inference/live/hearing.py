@@ -21,7 +21,7 @@ _ONSET = 0.5  # of what seems silence is kept, since speech may be starting in i
 _LEAST_SPEECH = 0.5  # for a draft
 _CONTEXT = 1.5  # seconds of committed speech that stay in the window when it slides
 _UNSURE = 1.0  # a full window commits all but its last second
-_QUIET_FRAMES = 5
+_QUIET_FRAMES = 7  # over which loudness is smoothed
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,8 @@ class Hearing:
         self._ask, self._tag, self._policy, self._limits = ask, tag, policy, limits
         self._writing = Writing(policy, tag.target or tag.source or "")
         self._held = Audio(np.zeros(0, np.float32), RATE)
-        self._open = False  # whether the window has had a draft
+        self._open = False  # whether speech has been found in the window
         self._used = 0.0  # committed text may draw on the window up to here, so it cannot be cut sooner
-
-    @property
-    def held_seconds(self) -> float:
-        return self._held.seconds
 
     def hear(self, samples: Samples, *, last: bool) -> Iterator[Heard]:
         """However much has arrived, only the newest window gets a draft."""
@@ -54,7 +50,8 @@ class Hearing:
                 self._drop(window.seconds - _ONSET)
                 if not full:
                     return
-            elif not self._open and spans[0][0] > _MARGIN + 2 * FRAME_SECONDS:
+            elif not self._open:
+                self._open = True
                 self._drop(spans[0][0] - _MARGIN)
             elif end := self._end(spans, window.seconds, last=last and not full):
                 yield self._close(window.cut(0, end), activity)
@@ -86,7 +83,7 @@ class Hearing:
                 return
         earliest = min(max(self._used, self._limits.segment_seconds / 2), window.seconds - _ONSET)
         first = max(1, int(earliest / FRAME_SECONDS))
-        level = np.convolve(activity.level, np.ones(_QUIET_FRAMES), "same")
+        level = np.convolve(np.pad(activity.level, _QUIET_FRAMES // 2, "edge"), np.hanning(_QUIET_FRAMES), "valid")
         yield self._close(window.cut(0, (first + int(level[first:].argmin())) * FRAME_SECONDS), activity)
 
     def _answer(self, window: Audio, activity: Activity, *, partial: bool) -> Segment:
@@ -109,7 +106,6 @@ class Hearing:
             committed += writing.commit(len(writing.tentative) - sum(w.end > window.seconds - _UNSURE for w in words))
         if committed:
             self._used = window.seconds - self._policy.pause
-        self._open = True
         transcript = segment.transcript if self._tag.translates else writing.draft
         self._slide(words)
         ages = [window.seconds - word.end for word in words]

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 from speechlm.errors import OptionError, TagError
-from speechlm.inference.engine import Engine
+from speechlm.inference.jobs import Call
 from speechlm.inference.live.policies import Policy, WaitForEnd, choose_policy
-from speechlm.inference.options import Options
 from speechlm.tasks import Tag
 
 
@@ -19,41 +18,32 @@ class Route:
     speak: Tag | None = None
 
 
-def plan(engine: Engine, tag: Tag, options: Options, policy: str | Policy | None, latency: str) -> Route:
+def plan(call: Call, policy: str | Policy | None, latency: str) -> Route:
     """Speech is transcribed and its text translated where a model can: a sentence then outlives its audio window."""
-
-    def known(*tags: Tag) -> bool:
-        try:
-            return all(engine.chain(stage, replace(options, terms=None)) for stage in tags)
-        except TagError:
-            return False
-
+    tag, chosen = call.tag, choose_policy(policy, latency)
     if not (tag.translates or "transcript" in tag.roles):
         raise TagError(f"a stream recognizes or translates (ASR, S2TT, S2ST or MT), and {tag} does neither")
-    chosen = choose_policy(policy, latency)
     if isinstance(chosen, WaitForEnd):
         return Route(chosen)
-    asr, mt = Tag(("ASR",), tag.source, plain=tag.plain), Tag(("MT",), tag.source, tag.target)
-    written = replace(tag, tasks=("S2TT",)) if tag.speaks else tag
     speak = Tag(("TTS",), tag.target) if tag.speaks else None
-    if not tag.hears:
-        route = Route(chosen, None, mt, speak)
-    elif chosen.drafts and tag.translates and "transcript" in engine.chain(tag, options).roles and known(asr, mt):
-        route = Route(chosen, asr, mt, speak)
+    if not tag.hears or (chosen.drafts and call.regroups):
+        writes = Tag(("MT",), tag.source, tag.target, tag.plain)
+        route = Route(chosen, Tag(("ASR",), tag.source) if tag.hears else None, writes, speak)
     else:
-        route = Route(chosen, written, None, speak)
-    if not known(*filter(None, (route.listen, route.translate, route.speak))):
-        chosen = choose_policy(policy or "pause", latency)
-        if chosen.drafts or not tag.hears:
-            others = "pause, fixed or wait-for-end" if tag.hears else "wait-for-end"
-            raise OptionError(
-                f"the policy {chosen.name} needs a model that writes text and speaks it apart; use {others}"
-            )
-        return Route(chosen, tag)
-    if chosen.attends and not engine.attends(route.translate or written, options):
+        writes = replace(tag, tasks=("S2TT",)) if tag.speaks else tag
+        route = Route(chosen, writes, None, speak)
+    if speak and not call.knows(writes, speak):
+        return _in_one_call(tag, choose_policy(policy or "pause", latency))
+    if chosen.attends and not call.engine.attends(writes, call.options):
         if policy is not None:
-            raise OptionError(
-                f"the policy {chosen.name} needs attention and word times, which this model lacks for {tag}"
-            )
+            raise OptionError(f"the policy {chosen.name} needs attention and word times; this model lacks them")
         return replace(route, policy=choose_policy(None, latency, attends=False))
     return route
+
+
+def _in_one_call(tag: Tag, policy: Policy) -> Route:
+    """A model that cannot speak a given text can only answer whole windows."""
+    if policy.drafts or not tag.hears:
+        others = "pause, fixed or wait-for-end" if tag.hears else "wait-for-end"
+        raise OptionError(f"the policy {policy.name} needs a model with S2TT or MT, and TTS; use {others}")
+    return Route(policy, tag)

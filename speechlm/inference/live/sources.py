@@ -74,6 +74,7 @@ def typed_chunks(file: BinaryIO) -> Iterator[str]:
         for text in codecs.iterdecode(_arriving(file), "utf-8-sig"):
             held += text
             end = _LAST_WORD.search(held).start() - held.endswith("\r")  # its "\n" may be on the way
+            end = end if len(held) - end < _READ else len(held)  # no word is that long
             yield from word_chunks(held[:end])
             held = held[end:]
     except UnicodeDecodeError as error:
@@ -140,7 +141,8 @@ class Backlog:
                     chunk = self._take((time.monotonic() - started) * self._rate)
                     last = self._ended and not self._waiting
                     self._change.notify_all()
-                yield chunk, last
+                if self._taken or not self._error:
+                    yield chunk, last
         finally:
             self.stop()
         if self._error:

@@ -24,7 +24,7 @@ _FRAME, _SILENCE = 0.01, 0.03  # in seconds, and as a share of the loudest frame
 _EDGE, _FADE, _SENTENCE_PAUSE = 0.04, 0.01, 0.15  # seconds
 
 
-class Voices:
+class CurrentVoice:
     """The voice that was asked for, or that of whoever has been speaking since the last pause."""
 
     def __init__(self, engine: Engine, given: Audio | None) -> None:
@@ -49,8 +49,8 @@ class Voices:
 
 
 class Speaker:
-    def __init__(self, ask: Ask, tag: Tag, characters: int, voices: Voices) -> None:
-        self._ask, self._tag, self._characters, self._voices = ask, tag, characters, voices
+    def __init__(self, ask: Ask, tag: Tag, characters: int, voice: CurrentVoice) -> None:
+        self._ask, self._tag, self._characters, self._voice = ask, tag, characters, voice
         self._waiting = ""
         self._busy_until = 0.0  # on the source's clock
 
@@ -58,15 +58,16 @@ class Speaker:
         """Events with only sound. `now` is None where the source has no clock."""
         self._waiting += event.committed
         language, queued = self._tag.source or "", 0.0 if now is None else self._busy_until - now
-        ready = len(split_words(self._waiting, language)) >= _LEAST_WORDS and queued <= _AHEAD
-        if not (event.closes or (ready and not self._waiting[-1].isdigit())):  # a number may go on
+        words = split_words(self._waiting, language)
+        ready = len(words) >= _LEAST_WORDS and queued <= _AHEAD and not words[-1].isdigit()  # a number may go on
+        if not (ready or event.closes):
             return
         texts = split_sentences(spoken(clean(self._waiting), language), self._characters)
         self._waiting = ""
         for number, text in enumerate(filter(has_words, texts), 1):
             ends = event.closes and number == len(texts)
             going_on = "," * (text[-1].isalnum() and not ends)  # or the voice would fall as at a stop
-            segment = self._ask(self._tag, Piece(text + going_on, voice=self._voices.now(), partial=True))
+            segment = self._ask(self._tag, Piece(text + going_on, voice=self._voice.now(), partial=True))
             if segment.audio:
                 sound = self._queued(_trimmed(segment.audio).at_speech_level(), now)
                 yield Event(audio=faded(sound, _SENTENCE_PAUSE * ends), spoken=text, warnings=segment.warnings)

@@ -20,14 +20,12 @@ from speechlm.inference.live.hearing import RATE, Hearing
 from speechlm.inference.live.policies import LocalAgreement, Policy, WaitForEnd
 from speechlm.inference.live.route import plan
 from speechlm.inference.live.sources import Chunk
-from speechlm.inference.live.speaker import Speaker, Voices, faded
+from speechlm.inference.live.speaker import CurrentVoice, Speaker, faded
 from speechlm.inference.live.translator import Translator
-from speechlm.inference.options import Options
 from speechlm.inference.results import Segment
 from speechlm.inference.words import split_words
 from speechlm.languages import UNSPACED
-from speechlm.progress import listening
-from speechlm.tasks import Tag, parse_tag
+from speechlm.tasks import Tag
 
 if TYPE_CHECKING:
     from speechlm.inference.pipeline import SpeechLM
@@ -57,18 +55,15 @@ class Stream:
     ) -> None:
         if not (isinstance(rate, Integral) and _LOWEST_RATE <= rate <= _HIGHEST_RATE):
             raise OptionError(f"rate must be a whole number from {_LOWEST_RATE} to {_HIGHEST_RATE}, not {rate!r}")
-        self._model, self.tag, self._source, self.rate = model, parse_tag(tag), source, int(rate)
+        self._model, self._source, self.rate = model, source, int(rate)
         self._run_options = {**options, "voice": None if voice is None else rereadable(voice)}
-        model.run_each(self.tag, [], **self._run_options)  # it refuses a wrong tag, option or voice
-        self._progress = options.pop("progress", None)
-        self._options = Options(**options)
-        if self._options.prefix or self._options.nbest > 1:
+        self._call = call = model._call(tag, **self._run_options)
+        if call.options.prefix or call.options.nbest > 1:
             raise OptionError("a stream writes one text from its start, so it takes no prefix and no nbest")
-        engine = model.engine
-        with model._busy, listening(self._progress):
-            self._route = route = plan(engine, self.tag, self._options, policy, latency)
-            prompt = None if voice is None else jobs.voice_prompt(self._run_options["voice"], engine)
-        self.policy, self._voices = route.policy, Voices(engine, prompt)
+        with call.turn():
+            self._route = route = plan(call, policy, latency)
+        engine = call.engine
+        self.tag, self.policy, self._voice = call.tag, route.policy, CurrentVoice(engine, call.voice)
         # A transcript on its way to translation has a policy of its own.
         transcribing = LocalAgreement(self.policy.chunk, self.policy.pause) if route.translate else self.policy
         self._hearing = route.listen and Hearing(self._ask, route.listen, transcribing, engine.limits(route.listen))
@@ -76,7 +71,7 @@ class Stream:
             self._ask, route.translate, self.policy, engine.limits(route.translate)
         )
         self._speaker = route.speak and Speaker(
-            self._ask, route.speak, engine.limits(route.speak).characters, self._voices
+            self._ask, route.speak, engine.limits(route.speak).characters, self._voice
         )
         self._resampler = Resampler(RATE)
         self._waiting: list[Any] = []  # chunks that no stage has seen
@@ -198,7 +193,7 @@ class Stream:
         samples += [self._resampler.flush()] if last else []
         for heard in self._hearing.hear(sources.joined(samples), last=last):
             event = heard.event
-            self._voices.hear(heard.window, closes=event.closes)
+            self._voice.hear(heard.window, closes=event.closes)
             if not self._translator:
                 yield replace(event, audio=faded(event.audio.at_speech_level())) if event.audio else event
                 continue
@@ -220,11 +215,11 @@ class Stream:
     def _ask(self, tag: Tag, piece: Piece) -> Segment:
         if tag.speaks and tag.hears:
             assert isinstance(piece.source, Audio)
-            self._voices.hear(piece.source, closes=True)
-            piece = replace(piece, voice=self._voices.now())
-        options = self._options if tag.translates else replace(self._options, terms=None)
-        with self._model._busy, listening(self._progress):
-            return self._model.engine.answer(tag, [piece], options)[0]
+            self._voice.hear(piece.source, closes=True)
+            piece = replace(piece, voice=self._voice.now())
+        options = self._call.options if tag.translates else replace(self._call.options, terms=None)
+        with self._call.turn():
+            return self._call.engine.answer(tag, [piece], options)[0]
 
 
 def _is_recording(source: Any) -> bool:

@@ -47,6 +47,8 @@ class Translator:
                 break
             yield self._close(words[start:end])
             start = end
+        if closes and self._writing.draft:  # the words that it was made from have been taken back
+            yield self._close([])
         if start:
             self._settled = join_words(words[start:sure], self._language)
 

@@ -13,7 +13,7 @@ from speechlm.tasks import Tag
 
 Ask = Callable[[Tag, Piece], Segment]
 
-_LAST_MARKS = regex.compile(r"[\s\p{Sentence_Terminal},;:]+$")
+_LAST_MARKS = regex.compile(r"[\s\p{Sentence_Terminal}…,;:]+$")
 
 
 def unfinished(text: str) -> str:
