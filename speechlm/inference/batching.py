@@ -101,7 +101,8 @@ def _regrouped(item: Slot | Job) -> list[Slot | Job]:
 
 
 def _sentence(job: Job, heard: Segment) -> Slot:
-    return Slot(job, heard.audio and Piece(heard.audio, transcript=heard.text), replace(heard, audio=None))
+    piece = Piece(heard.audio, transcript=heard.text) if heard.audio else None
+    return Slot(job, piece, replace(heard, audio=None))
 
 
 def _answer(call: Call, slots: list[Slot]) -> None:

@@ -53,7 +53,8 @@ class Segment:
     @classmethod
     def from_dict(cls, row: dict[str, Any]) -> "Segment":
         kinds = {"alternatives": Alternative, "warnings": Problem, "words": Word}
-        return cls(**row | {name: tuple(kind(**item) for item in row[name]) for name, kind in kinds.items()})
+        lists: dict[str, Any] = {name: tuple(kind(**item) for item in row[name]) for name, kind in kinds.items()}
+        return cls(**row | lists)
 
     def placed(self, start: float, end: float) -> "Segment":
         """An engine's segment, for the piece that lies from `start` to `end` of a recording."""

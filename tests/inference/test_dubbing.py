@@ -155,7 +155,7 @@ def test_the_json_of_run_is_a_script_whichever_field_is_edited(engine, tag, fiel
         ("a.json", "{", "not JSON"),
         ("a.json", "[]", "segments"),
         ("a.json", '{"segments": [{"start": "1", "end": 2, "text": "a"}]}', "segment 1: it needs"),
-        ("a.json", '{"segments": [{"start": 1, "end": 2, "txt": "a"}]}', '"text"'),
+        ("a.json", '{"segments": [{"start": 1, "end": 2, "transcript": "a", "txt": "b"}]}', "'txt' is not known"),
         ("a.json", '{"segments": [{"start": 3, "end": 2, "text": "a"}]}', "before it starts"),
         ("a.srt", "", "no lines"),
         ("a.srt", "Bonjour", "not SubRip"),

@@ -88,6 +88,8 @@ def _line(row: Any, whole: str) -> Segment:
     text, transcript, translation = texts = [row.get(name) for name in ("text", "transcript", "translation")]
     if not all(isinstance(each, str | None) for each in texts) or texts == [None] * 3:
         raise InputError('it needs a "text" or a "transcript", as a string')
+    if text is None and (unknown := sorted(row.keys() - Segment().to_dict().keys())):
+        raise InputError(f'it has no "text", and {unknown[0]!r} is not known')
     # The JSON of `run` has its text twice in a segment, and once more in `whole`, which shows the one left unedited.
     twin = translation if translation is not None or "translation" not in row else transcript
     if text is not None and twin is not None and text != twin:

@@ -60,5 +60,6 @@ class Timeline:
         if self._original:
             self._original.forget(start)
             under = self._original.cut(start, self._position / self._rate).samples
-            samples = (samples + self._level * np.pad(under, (0, len(samples) - len(under)))) / (1 + self._level)
+            mixed = samples + self._level * np.pad(under, (0, len(samples) - len(under)))
+            samples = (mixed / (1 + self._level)).astype(np.float32)
         self._write(samples)
