@@ -17,7 +17,7 @@ synthesis:
   synthesizer: kokoro
   rows: 40000
   voices: 2000
-  minutes: 3.5
+  minutes: 4
   augment: {copies: 1, filtering: 0.5}
 
 tokenizer:

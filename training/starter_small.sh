@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # configs/starter.yaml with every stage cut down to minutes of a CPU. It shows that they work; the model is of no use.
 # bash training/starter_small.sh [key=value ...]
-speechlm train "$(dirname "$0")/../configs/starter.yaml" output=../runs/starter-small \
+speechlm train "$(dirname "$0")/../configs/starter.yaml" output=./runs/starter-small \
     data.held_out=0.06 data.augment.copies=0 "data.augment.voices=[1.1]" \
     synthesis.rows=8 synthesis.characters=32 synthesis.voices=2 \
     tokenizer.size=256 tokenizer.augment.copies=0 tokenizer.projection.width=128 \

@@ -16,6 +16,7 @@ from speechlm.training.stages.backbone import add_lora, starting_point
 from speechlm.training.stages.tokens import renderer_codec
 
 _SAMPLED_ROWS = 50
+_SPOKEN_SECONDS = 7  # of a synthesized row, about
 _GB = 1e9
 
 
@@ -54,9 +55,19 @@ def check(config: Config) -> list[str]:
         200 * corpus.rows_count + 8 * shape.weights + 24 * shape.trained
     )  # two checkpoints exist while one is written
     if speech:
-        numbers = speech.unit_rate * speech.levels * (1 + config.data.augment.copies)
-        disk += 2 * seconds * corpus.clips * (numbers + (codec.frame_rate * codec.levels if codec else 0))
-        disk += 2 * seconds * min(corpus.clips, stage.clips) * speech.unit_rate * speech.feature_width if stage else 0
+        rows = config.synthesis.rows if config.synthesis else 0
+        codes = codec.frame_rate * codec.levels if codec else 0
+        for augment, total in (
+            (config.data.augment, seconds * corpus.clips),
+            (config.synthesis and config.synthesis.augment, _SPOKEN_SECONDS * rows),
+        ):
+            if augment:
+                units = speech.unit_rate * speech.levels * (1 + augment.copies)
+                disk += 2 * total * (1 + len(augment.voices)) * (units + codes)
+        if stage:
+            fitted = seconds * min(corpus.clips, stage.clips) + _SPOKEN_SECONDS * min(rows, stage.clips // 2)
+            versions = (1 + stage.augment.copies) * (1 + len(stage.augment.voices))
+            disk += 2 * fitted * versions * speech.unit_rate * speech.feature_width
     if renderer := project.renderer_stage:
         disk += 32 * 13 * renderer.blocks * renderer.width**2 + _GB / 2
     free = shutil.disk_usage(next(folder for folder in (config.output, *config.output.parents) if folder.exists())).free

@@ -1,7 +1,8 @@
 """The rows that a synthesizer is to speak: chosen and pronounced beforehand, and spoken where they are needed."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from speechlm.data.perturb import as_said
 from speechlm.data.token_sets import TokenSet
 from speechlm.data.tokenizing import Shard, unmade
 from speechlm.errors import InputError
+from speechlm.inference.synthesizers import Synthesizer
 from speechlm.progress import report
 from speechlm.storage.files import read_text, write_file
 from speechlm.training.project import Project
@@ -69,17 +71,32 @@ def spoken_shards(
     script = [Line(*line) for line in json.loads(read_text(_path(project, split)))]
     script, size = script if for_fitting is None else script[: 2 * for_fitting], 2 * _SHARD_ROWS
     suffix = ".arrow" if for_fitting is None else SUFFIX
-    for number, path, start in unmade(range(0, len(script), size), folder, rank, processes, suffix):
-        report("Speaking", start, len(script))
-        lines, sounds = script[start : start + size], dict[int, Audio]()
+
+    def speak(number: int, path: Path, start: int) -> Shard:
+        lines = script[start : start + size]
         voices = [(start + index) // 2 % settings.voices for index in range(len(lines))]
-        for language in sorted({line.language or "" for line in lines if line.phonemes}):
-            own = [index for index, line in enumerate(lines) if line.phonemes and line.language == language]
-            said = synthesizer.speak_phonemes([lines[i].phonemes for i in own], language, [voices[i] for i in own])
-            sounds.update(zip(own, said, strict=True))
-        halves = []
-        for index, (code, text, _) in enumerate(lines):
-            text = as_said(text, code) if text and code and for_fitting is not None else text
-            read = sounds[index].resample if index in sounds else None
-            halves.append(Half(code, text, f"voice {voices[index]}", read, f"the speech made for {text!r}"))
-        yield Shard(number, path, halves)
+        return Shard(number, path, _spoken(lines, voices, synthesizer, said=for_fitting is not None))
+
+    # Each shard is spoken while the one before is in use, which keeps a GPU busy while the cores alter clips.
+    with ThreadPoolExecutor(1) as pool:
+        waiting: list[Future[Shard]] = []
+        for number, path, start in unmade(range(0, len(script), size), folder, rank, processes, suffix):
+            report("Speaking", start, len(script))
+            waiting.append(pool.submit(speak, number, path, start))
+            if len(waiting) > 1:
+                yield waiting.pop(0).result()
+        yield from (last.result() for last in waiting)
+
+
+def _spoken(lines: Sequence[Line], voices: Sequence[int], synthesizer: Synthesizer, *, said: bool) -> list[Half]:
+    sounds: dict[int, Audio] = {}
+    for language in sorted({line.language or "" for line in lines if line.phonemes}):
+        own = [index for index, line in enumerate(lines) if line.phonemes and line.language == language]
+        made = synthesizer.speak_phonemes([lines[i].phonemes for i in own], language, [voices[i] for i in own])
+        sounds.update(zip(own, made, strict=True))
+    halves = []
+    for index, (code, text, _) in enumerate(lines):
+        text = as_said(text, code) if text and code and said else text
+        read = sounds[index].resample if index in sounds else None
+        halves.append(Half(code, text, f"voice {voices[index]}", read, f"the speech made for {text!r}"))
+    return halves
