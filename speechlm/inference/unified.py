@@ -3,7 +3,9 @@
 import secrets
 import zlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
@@ -27,10 +29,11 @@ if TYPE_CHECKING:
     from speechlm.decoder.context import Context
     from speechlm.decoder.search import Hypothesis
     from speechlm.inference.parts import Part, Work
-    from speechlm.renderer.renderer import Voice
+    from speechlm.renderer.renderer import Renderer, Voice
 
 _VOICE_CONVERSION = Tag(("VC",))
 _ROOM = {"transcript": 48, "translation": 64, "speech": 256}  # cache positions set aside for each part
+_QUICK_PASSES = (2,)
 # How sure of its letters the speller must be for a sound to count as speech, and how sure if the detector was not.
 _LEAST_CONFIDENCE, _CONFIDENCE_IN_DOUBT = 0.5, 0.75
 
@@ -107,7 +110,7 @@ class UnifiedEngine:
         works = self._begin(chain, pieces, options)
         if not tag.converts_voice:
             self._decode(tag, chain, works, options)
-        sounds = self._render(works, pieces) if tag.speaks else [None] * len(works)
+        sounds = self._render(works) if tag.speaks else [None] * len(works)
         return [
             Segment(
                 text=list(work.texts.values())[-1] if work.texts else work.latest,
@@ -230,11 +233,22 @@ class UnifiedEngine:
         count = len(split_words(work.latest, chain.target or ""))
         return tuple(float(found.get(word, 0)) for word in range(count))
 
-    def _render(self, works: list["Work"], pieces: Sequence[Piece]) -> list[Audio | None]:
-        rows = {row: work.units for row, work in enumerate(works) if work.units is not None and len(work.units)}
-        voices = [self._voice(pieces[row].voice) for row in rows]
-        sounds = self.model.renderer.render(list(rows.values()), voices, [works[row].seed for row in rows])
-        return list(map(dict(zip(rows, sounds, strict=True)).get, range(len(works))))
+    def _render(self, works: list["Work"]) -> list[Audio | None]:
+        sounds: dict[Work, Audio] = {}
+        for partial in (False, True):
+            units = {w: w.units for w in works if w.piece.partial == partial and w.units is not None and len(w.units)}
+            renderer = self._quick_renderer if partial and units else self.model.renderer
+            voices, seeds = [self._voice(work.piece.voice) for work in units], [work.seed for work in units]
+            sounds.update(zip(units, renderer.render(list(units.values()), voices, seeds), strict=True))
+        return list(map(sounds.get, works))
+
+    @cached_property
+    def _quick_renderer(self) -> "Renderer":
+        """The same weights with fewer passes, since each pass over a short chunk is mostly spent on its prompt."""
+        renderer = copy(self.model.renderer)
+        renderer.codec = self.model.renderer.codec
+        renderer.config = renderer.config.model_copy(update={"passes": _QUICK_PASSES})
+        return renderer
 
     def _voice(self, speech: Audio | None) -> "Voice":
         if speech is None:

@@ -152,7 +152,7 @@ class WaitForEnd(Policy):
 
 _PRESETS: list[tuple[Policy, Policy, Policy]] = [
     (AlignAtt(0.6, hold=0.4), AlignAtt(1.0, hold=0.7), AlignAtt(1.5, hold=1.5)),
-    (LocalAgreement(0.5), LocalAgreement(0.8), LocalAgreement(1.5)),
+    (LocalAgreement(0.5), LocalAgreement(0.7), LocalAgreement(1.0)),
     (WaitK(0.6, k=2), WaitK(1.0, k=4), WaitK(1.5, k=7)),
     (Retranslation(0.6, mask=0), Retranslation(1.0, mask=2), Retranslation(1.5, mask=4)),
     (Fixed(seconds=2), Fixed(seconds=3), Fixed(seconds=5)),

@@ -16,9 +16,9 @@ from speechlm.text.normalize import clean, has_words
 from speechlm.text.sentences import split_sentences
 from speechlm.text.spoken import spoken
 
-_LEAST_WORDS = 3
-_AHEAD = 1.0  # while more seconds than this are still to be played, words are gathered into a longer chunk
-_FASTEST, _LONG_QUEUE = 1.25, 3.0  # the pace, and the seconds of waiting speech at which it is reached
+_LEAST_WORDS = 2
+_AHEAD = 1.5  # while more seconds than this are still to be played, words are gathered into a longer chunk
+_FASTEST, _LONG_QUEUE = 1.3, 2.0  # the pace, and the seconds of waiting speech at which it is reached
 _VOICE_SECONDS = 2.0  # of a window, to take a voice from it for good
 _FRAME, _SILENCE = 0.01, 0.03  # in seconds, and as a share of the loudest frame
 _EDGE, _FADE, _SENTENCE_PAUSE = 0.04, 0.01, 0.15  # seconds
@@ -62,7 +62,8 @@ class Speaker:
         ready = len(words) >= _LEAST_WORDS and queued <= _AHEAD and not words[-1].isdigit()  # a number may go on
         if not (ready or event.closes):
             return
-        texts = split_sentences(spoken(clean(self._waiting), language), self._characters)
+        said = spoken(clean(self._waiting), language).lstrip(",;:.!? ")  # those belong to the chunk before
+        texts = split_sentences(said, self._characters)
         self._waiting = ""
         for number, text in enumerate(filter(has_words, texts), 1):
             ends = event.closes and number == len(texts)

@@ -51,3 +51,10 @@ def test_a_draft_changes_the_answer_only_with_a_bias(starter):
 def test_a_model_with_no_speller_refuses_alignatt_for_transcripts(tiny_model):
     with pytest.raises(speechlm.OptionError, match="alignatt"):
         speechlm.load(tiny_model).stream("asr en", policy="alignatt")
+
+
+def test_hurried_speech_leaves_the_rest_of_its_batch_alone(tiny_model):
+    engine, tag = speechlm.load(tiny_model, precision="fp32").engine, parse_tag("tts en")
+    hurried, beside = engine.answer(tag, [Piece("Ab.", partial=True), Piece("Ab.")], Options())
+    [alone] = engine.answer(tag, [Piece("Ab.")], Options())
+    assert np.allclose(beside.audio.samples, alone.audio.samples, atol=1e-4) and hurried.audio.seconds

@@ -113,7 +113,7 @@ def test_speech_quickens_a_little_when_it_queues(toy):
         events = toy(seconds_a_word=seconds_a_word).stream("s2st en fr", chunks(speech(range(20))))
         return [seconds_a_word * len(e.spoken.split()) / e.audio.seconds for e in events if e.audio]
 
-    assert max(paces(0.05)) < 1 and 1.2 < max(paces(0.6)) <= 1.25
+    assert max(paces(0.05)) < 1 and 1.2 < max(paces(0.6)) <= 1.3
 
 
 def test_a_model_that_only_translates_speech_is_streamed_too(toy):
