@@ -104,12 +104,13 @@ def _reading(opened: "Stream", source: Any, realtime: bool) -> Iterator[Iterable
     else:
         chunks = sources.file_chunks(source, opened.rate, 0.02)
     backlog = sources.Backlog(sources.paced(chunks, opened.rate) if realtime else chunks, opened.rate)
+    before = signal.getsignal(signal.SIGINT)
 
     def stop(*_: Any) -> None:
         signal.signal(signal.SIGINT, before)
         backlog.stop()
 
-    before = signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGINT, stop)
     try:
         yield opened.read(backlog)
     finally:

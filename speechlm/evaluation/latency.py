@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import accumulate, groupby, pairwise
 from statistics import fmean
 
+import numpy as np
+
 _SPEECH_TOKEN = 300  # milliseconds of speech that count as one token in ATD
 
 
@@ -29,7 +31,8 @@ def _average_lagging(delays: Sequence[float], length: float, words: int) -> floa
 
 def _differentiable_lagging(delays: Sequence[float], length: float) -> float:
     """A lag is never made up: each word takes as long as its share of the source."""
-    return fmean(accumulate((delay - place * length / len(delays) for place, delay in enumerate(delays)), max))
+    behind = [delay - place * length / len(delays) for place, delay in enumerate(delays)]
+    return float(np.maximum.accumulate(behind).mean())
 
 
 def average_token_delay(delays: Sequence[float], *, speech: bool, written: Sequence[float] | None = None) -> float:

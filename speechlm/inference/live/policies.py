@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields, replace
 from itertools import takewhile
 from numbers import Integral, Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from speechlm.errors import OptionError
 
@@ -46,8 +46,10 @@ class Policy:
     def __post_init__(self) -> None:
         for field in fields(self):
             value, whole = getattr(self, field.name), field.type is int
-            low, high = _RANGES.get(field.name, (None, None))
-            if low is not None and not (isinstance(value, Integral if whole else Real) and low <= value <= high):
+            if field.name not in _RANGES:
+                continue
+            low, high = _RANGES[field.name]
+            if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
                 raise OptionError(
                     f"{field.name} must be a {'whole ' * whole}number from {low} to {high}, not {value!r}"
                 )
@@ -173,7 +175,7 @@ def choose_policy(policy: str | Policy | None, latency: str = "medium", *, atten
     name, _, given = str(policy).lower().replace(" ", "").partition(":")
     if name not in POLICIES:
         raise OptionError(f"there is no policy {name!r}; the policies are {', '.join(POLICIES)}")
-    preset, changes = POLICIES[name][latency], {}
+    preset, changes = POLICIES[name][latency], dict[str, Any]()
     kinds = {field.name: int if field.type is int else float for field in fields(preset)}
     for key, _, value in (setting.partition("=") for setting in given.split(",") if setting):
         if key not in kinds:

@@ -33,7 +33,8 @@ def as_samples(chunk: Any) -> Samples:
         raise AudioError(f"a chunk of speech is mono, as floats or int16, not {samples.dtype} {samples.shape}")
     if not np.isfinite(samples).all():
         raise AudioError("a chunk has samples that are NaN or infinite")
-    return samples.astype(np.float32) / (1 if samples.dtype.kind == "f" else 1 << 15)  # a copy: callers reuse buffers
+    scale = 1 if samples.dtype.kind == "f" else 1 << 15
+    return np.divide(samples, scale, dtype=np.float32)  # a copy, since callers reuse their buffers
 
 
 def joined(chunks: Sequence[Samples]) -> Samples:

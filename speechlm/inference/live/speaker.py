@@ -16,7 +16,7 @@ from speechlm.text.normalize import clean, has_words
 from speechlm.text.sentences import split_sentences
 from speechlm.text.spoken import spoken
 
-_LEAST_WORDS = 2
+_LEAST_WORDS, _UNHURRIED_WORDS = 2, 6  # in a chunk, with a clock to keep up with and without
 _AHEAD = 1.5  # while more seconds than this are still to be played, words are gathered into a longer chunk
 _FASTEST, _LONG_QUEUE = 1.3, 2.0  # the pace, and the seconds of waiting speech at which it is reached
 _VOICE_SECONDS = 2.0  # of a window, to take a voice from it for good
@@ -59,7 +59,8 @@ class Speaker:
         self._waiting += event.committed
         language, queued = self._tag.source or "", 0.0 if now is None else self._busy_until - now
         words = split_words(self._waiting, language)
-        ready = len(words) >= _LEAST_WORDS and queued <= _AHEAD and not words[-1].isdigit()  # a number may go on
+        least = _UNHURRIED_WORDS if now is None else _LEAST_WORDS
+        ready = len(words) >= least and queued <= _AHEAD and not words[-1].isdigit()  # a number may go on
         if not (ready or event.closes):
             return
         said = spoken(clean(self._waiting), language).lstrip(",;:.!? ")  # those belong to the chunk before

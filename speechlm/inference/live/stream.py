@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class Stream:
         voice: AudioSource | None = None,
         **options: Any,
     ) -> None:
-        if not (isinstance(rate, Integral) and _LOWEST_RATE <= rate <= _HIGHEST_RATE):
+        if not (isinstance(rate, int | np.integer) and _LOWEST_RATE <= rate <= _HIGHEST_RATE):
             raise OptionError(f"rate must be a whole number from {_LOWEST_RATE} to {_HIGHEST_RATE}, not {rate!r}")
         self._model, self._source, self.rate = model, source, int(rate)
         self._run_options = {**options, "voice": None if voice is None else rereadable(voice)}
