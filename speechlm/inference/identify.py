@@ -9,15 +9,12 @@ from speechlm.inference.options import Options
 from speechlm.inference.unified import UnifiedEngine
 from speechlm.model import Model
 from speechlm.tasks import Tag
-from speechlm.text.profiles import Profiles
-
-_UNSEEN = 20  # in a million, added to every triple's share
 
 
 def text_language(engine: Engine, text: str, languages: Sequence[str]) -> str | None:
     """The likeliest of `languages`, or None if one of them is unknown. On a word or two, profiles do better."""
     profiles = (engine.model if isinstance(engine, UnifiedEngine) else Model()).profiles
-    if language := _likeliest(profiles, text, languages):
+    if language := profiles.likeliest(text, languages):
         return language
     import py3langid
 
@@ -37,16 +34,9 @@ def speech_language(engine: Engine, clip: Audio, tags: Sequence[Tag], *, closed:
         return languages[0]
     if isinstance(engine, UnifiedEngine) and all(map(engine.model.tokenizer.spells, languages)):
         spelling = engine.model.tokenizer.tokenize([clip.samples])[0].spelling
-        if language := _likeliest(engine.model.profiles, spelling.text if spelling else "", languages):
+        if language := engine.model.profiles.likeliest(spelling.text if spelling else "", languages):
             return language
     return max(tags, key=lambda tag: _reading(engine, clip, tag)).source or ""
-
-
-def _likeliest(profiles: Profiles, text: str, languages: Sequence[str]) -> str | None:
-    known, triples = profiles.languages, Profiles.of([("", text)]).languages[""]
-    if not known.keys() >= set(languages):
-        return None
-    return max(languages, key=lambda c: sum(n * math.log(known[c].get(t, 0) + _UNSEEN) for t, n in triples.items()))
 
 
 def _reading(engine: Engine, clip: Audio, tag: Tag) -> tuple[int, float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from speechlm.storage.settings import Settings
 from speechlm.text.normalize import plain
@@ -47,10 +47,18 @@ class Profiles(Settings):
         """Another language that fits `text` clearly better, if there is one."""
         if language not in self.languages:
             return None
+        scores = self._scores(text)
+        best = max(scores, key=scores.__getitem__)
+        return best if scores[best] - scores[language] > max(_MARGIN, _MARGIN_EACH * len(plain(text))) else None
+
+    def likeliest(self, text: str, languages: Sequence[str]) -> str | None:
+        """The one that fits `text` best, or None if some have no profile."""
+        scores = self._scores(text)
+        return max(languages, key=scores.__getitem__) if scores.keys() >= set(languages) else None
+
+    def _scores(self, text: str) -> dict[str, float]:
         triples = list(_triples(text))
-        scores = {
+        return {
             code: sum(math.log(shares.get(triple, 0) / 1e6 + _RARE) for triple in triples)
             for code, shares in self.languages.items()
         }
-        best = max(scores, key=scores.__getitem__)
-        return best if scores[best] - scores[language] > max(_MARGIN, _MARGIN_EACH * len(triples)) else None

@@ -9,9 +9,8 @@ import numpy as np
 
 from speechlm.inference import checks
 from speechlm.inference.engine import Piece
-from speechlm.inference.jobs import _best_combinations
 from speechlm.inference.options import Options
-from speechlm.inference.results import Alternative, Segment
+from speechlm.inference.results import Alternative, Segment, best_combinations
 from speechlm.inference.words import join_words, split_words
 from speechlm.tasks import Tag
 from speechlm.text.normalize import has_words
@@ -47,7 +46,7 @@ def translated(
 def joined(parts: list[Segment], language: str, nbest: int) -> Segment:
     """Consecutive translations as one."""
     text = join_words([part.text for part in parts if part.text], language)
-    combinations = _best_combinations(parts, nbest)
+    combinations = best_combinations(parts, nbest)
     choices = (Alternative(join_words(list(filter(None, texts)), language), score) for texts, score in combinations)
     problems = (problem for part in parts for problem in part.warnings)
     return Segment(text, translation=text, alternatives=tuple(choices), warnings=tuple(problems))
