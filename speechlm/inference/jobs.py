@@ -16,7 +16,6 @@ from speechlm.inference.engine import Engine, Piece
 from speechlm.inference.options import Options
 from speechlm.inference.regrouping import Sentences
 from speechlm.inference.results import Segment
-from speechlm.inference.results import best_combinations as _best_combinations  # noqa: F401
 from speechlm.inference.segmentation import Clip, clips
 from speechlm.inference.voice import Voices, clearest
 from speechlm.storage.files import decode_text, read_text
