@@ -25,9 +25,8 @@ tokenizer:
   clips: 14000
   augment: {copies: 1, filtering: 0.5}
   projection:
-    codec_weight: 0.35
-    subword_weight: 0.5
-    training: {minutes: 1.5, batch: 48, row_tokens: 16384, validations: 4, workers: 4}
+    codec_weight: 0.2  # of a sum over units, of which there are nearly two to a letter
+    training: {minutes: 1.5, batch: 48, optimizer: muon, row_tokens: 16384, validations: 4, workers: 4}
   probe: null
 
 decoder:

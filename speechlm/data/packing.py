@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -46,9 +46,10 @@ def pack(examples: Sequence[Example], tasks: Sequence[str], levels: int) -> Batc
         for part, is_units in example.parts:
             kinds[at : (at := at + len(part))] = is_units
         start = end
-    columns = {"ids": ids, "lengths": lengths, "positions": np.concatenate([np.arange(size) for size in lengths])}
-    for is_units, kind in enumerate(("text", "units")):
-        places = np.flatnonzero(kinds == is_units)
+    positions = np.concatenate([np.arange(length) for length in lengths])
+    columns: dict[str, Any] = {"ids": ids, "lengths": lengths, "positions": positions}
+    for number, kind in enumerate(("text", "units")):
+        places = np.flatnonzero(kinds == number)
         columns |= {f"{kind}_at": places, f"{kind}_ids": following[places], f"{kind}_tasks": numbers[places]}
     for name, group in (("student", teachers.values()), ("teacher", teachers)):
         last_parts = [place for one in group for place in range(ends[one] - len(one.parts[-1][0]), ends[one])]

@@ -165,7 +165,8 @@ class WordBank:
             row = take(*rows)
             return self._units[self._starts[row] : self._starts[row + 1]]
 
-        parts, clauses = [], list(map(_words, _CLAUSE_END.split(as_said(text, language))))
+        parts: list[np.ndarray] = []
+        clauses = list(map(_words, _CLAUSE_END.split(as_said(text, language))))
         for words in filter(None, clauses):
             if parts and _PAUSE in silences and random.random() < _PAUSING:
                 parts.append(whole(silences[_PAUSE]))

@@ -7,12 +7,12 @@ Such sides go into a token set by `write_shard`, under `Header(tokenizer.fingerp
 """
 
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import DataLoader, Dataset
 
 from speechlm.data.manifest import read_manifest
@@ -55,9 +55,12 @@ def collect_words(tokens: TokenSet, tokenizer: SpeechTokenizer, most: int | None
         raise ModelError("splicing finds words with the speller, and a tokenizer with no projection has none")
     clips = np.flatnonzero(tokens.has("units") & tokens.has("text"))
     clips = np.sort(np.random.default_rng(0).permutation(clips)[:most])
-    runs = _Runs(tokens, tokenizer, np.array_split(clips, 1 + len(clips) // _CLIPS_AT_A_TIME))
+    runs = _Runs(tokens, tokenizer, torch.from_numpy(clips))
+    workers = min(workers, len(runs) - 1)
+    # A forked worker hangs in the speller once its parent has used threads.
+    start = "spawn" if workers else None
     tables = []
-    for table in DataLoader(runs, batch_size=None, num_workers=workers):
+    for table in DataLoader(runs, batch_size=None, num_workers=workers, multiprocessing_context=start):
         tables.append(table)
         report("Finding words", len(tables), len(runs))
     bank = WordBank.of(tables, Header(tokenizer.fingerprint(), tokenizer.config.levels))
@@ -70,12 +73,12 @@ def collect_words(tokens: TokenSet, tokenizer: SpeechTokenizer, most: int | None
 class _Runs(Dataset[Any]):
     tokens: TokenSet
     tokenizer: SpeechTokenizer
-    runs: Sequence[np.ndarray]
+    clips: torch.Tensor  # which workers share, so that they all start at once
 
     def __len__(self) -> int:
-        return len(self.runs)
+        return 1 + len(self.clips) // _CLIPS_AT_A_TIME
 
     def __getitem__(self, number: int) -> Any:
-        sides = (self.tokens[index] for index in self.runs[number])
+        sides = (self.tokens[index] for index in self.clips[number :: len(self)].tolist())
         spelt = ((side, self.tokenizer.spell(side.units)) for side in sides if side.units is not None)
         return cut_words((side, spelling) for side, spelling in spelt if spelling)

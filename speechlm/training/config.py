@@ -123,7 +123,6 @@ class ProjectionStage(Settings):
     bottleneck: PositiveInt = 32
     noise: NonNegativeFloat = 0.45  # on the bottleneck, which makes it stand quantizing
     codec_weight: NonNegativeFloat = 0  # of predicting the codec's first codebook, which keeps more of the sound
-    subword_weight: NonNegativeFloat = 0  # of a second CTC head, over pieces of words
     training: Schedule = Schedule(steps=3500, learning_rate=2e-3)
 
 

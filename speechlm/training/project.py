@@ -106,7 +106,8 @@ class Project:
     def schedules(self) -> list[Schedule]:
         tokenizer = self.tokenizer_stage
         parts = (tokenizer and tokenizer.projection, self.config.decoder, self.renderer_stage)
-        return [*(part.training for part in parts if part), *filter(None, [tokenizer and tokenizer.probe])]
+        probe = [tokenizer.probe] if tokenizer and tokenizer.probe else []
+        return [*(part.training for part in parts if part), *probe]
 
     @property
     def continues_decoder(self) -> bool:

@@ -8,9 +8,12 @@ from speechlm import InputError
 from speechlm.data.manifest import read_manifest, write_manifest
 from speechlm.data.mixture import task_pools
 from speechlm.data.token_sets import Header, Side, TokenSet, shard_path, write_shard
+from speechlm.model import STARTER
+from speechlm.runtime import Runtime
 from speechlm.synthesis.splicing import WordBank, cut_words
-from speechlm.synthesis.units import with_spliced_units, word_bank
+from speechlm.synthesis.units import collect_words, with_spliced_units, word_bank
 from speechlm.tokenizers.ctc import Spelling
+from speechlm.tokenizers.tokenizer import SpeechTokenizer
 
 ALPHABET = " abcdefghijklmnopqrstuvwxyz"
 
@@ -77,6 +80,15 @@ def test_spliced_speech_is_heard_and_never_written(tmp_path):
     write_shard(shard_path(tmp_path, 0), [(side, Side())], Header("f", 2))
     pools = task_pools(TokenSet(tmp_path, "f"), {"ASR": 1, "TTS": 1}, 1, both_ways=True)
     assert [str(pool.label) for pool in pools] == ["[ASR English]"]
+
+
+def test_workers_find_the_words_that_one_process_does(starter, tmp_path):
+    tokenizer = SpeechTokenizer.load(STARTER / "tokenizer", Runtime("cpu"))
+    voice = starter.engine.model.renderer.default_voice.units[:30, None]
+    side = Side("en", tokenizer.spell(voice).text, units=voice)
+    write_shard(shard_path(tmp_path, 0), [(side, side)] * 130, Header(tokenizer.fingerprint()))
+    tokens = TokenSet(tmp_path, tokenizer.fingerprint())
+    assert collect_words(tokens, tokenizer, workers=1).sizes == collect_words(tokens, tokenizer, most=1).sizes
 
 
 def test_the_starter_reads_real_words_in_a_new_order(starter, tmp_path):

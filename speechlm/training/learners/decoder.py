@@ -39,7 +39,6 @@ def _layout(lengths: list[int], device: torch.device) -> tuple[Tensor, Tensor, l
     return spread.to(device), real.nonzero()[:, 0].to(device), [(len(group), group[-1]) for group in groups]
 
 
-@torch.compiler.disable  # the groups differ in every batch, and each new list would be compiled again
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: Any, **options: Any) -> tuple[Tensor, None]:
     """Each example attends to itself alone. Padding comes last, so causal attention needs no mask to skip it."""
     spread, gather, groups = options["layout"]
@@ -103,8 +102,10 @@ class DecoderLearner(Learner):
             self.heads = _Heads(network.get_output_embeddings().weight, config)
             # Outside the module tree, where DeepSpeed will not round its frequencies to bf16.
             self._rotary = [copy.deepcopy(network.model.rotary_emb)]
+            # Not attention: its groups differ in every batch, and each new list would be compiled again.
             for layer in network.model.layers if stage.training.compile else ():
-                layer.compile(dynamic=True)
+                for part in (layer.input_layernorm, layer.post_attention_layernorm, layer.mlp):
+                    part.compile(dynamic=True)
         elif stage.training.gradient_checkpointing:
             network.gradient_checkpointing_enable({"use_reentrant": False})
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from torch import Tensor
 
 from speechlm.data.mixture import Draw, Mixture, Pool
@@ -36,7 +35,6 @@ from speechlm.training.stages.tokenizer_report import error_rates, write_report
 from speechlm.training.stages.tokens import load_codec
 
 _PROBE_WIDTH = 256
-_SUBWORDS = 1000
 _USABLE_SPELLING = 35.0  # CER; a speller worse than this would mislead the decoder more than guide it
 
 
@@ -47,27 +45,15 @@ class _Utterances:
     width: int
     noise: float
     convert: Callable[[Tensor], Tensor] | None
-    subwords: Tokenizer | None
     coded: bool
 
     def __call__(self, draw: Draw[None]) -> Utterance:
         clip = self.clips[draw.member]
         features = self.convert(clip.stored().float()) if self.convert else clip.stored()
         noise = np.random.default_rng(draw.seed).normal(0, self.noise, (len(features), self.width))
-        labels = {"ctc": 1 + np.array([index for index in map(self.alphabet.find, clip.text) if index >= 0], np.int64)}
-        if self.subwords:
-            labels["subwords"] = 1 + np.array(self.subwords.encode(clip.text).ids, np.int64)
-        if self.coded:
-            labels["codec"] = clip.stored("codes").numpy()
-        return Utterance(features.numpy(), noise.astype(np.float32), labels)
-
-
-def _subwords(clips: Sequence[Clip]) -> Tokenizer:
-    pieces = Tokenizer(models.BPE())
-    pieces.pre_tokenizer = pre_tokenizers.Metaspace()
-    trainer = trainers.BpeTrainer(vocab_size=_SUBWORDS, show_progress=False)
-    pieces.train_from_iterator((clip.text for clip in clips), trainer)
-    return pieces
+        letters = 1 + np.array([index for index in map(self.alphabet.find, clip.text) if index >= 0], np.int64)
+        codes = clip.stored("codes").numpy() if self.coded else None
+        return Utterance(features.numpy(), letters, noise.astype(np.float32), codes)
 
 
 def plan(stage: TokenizerStage) -> TokenizerConfig:
@@ -118,26 +104,18 @@ class _Fitting:
     ) -> Projection | Speller:
         """Train by CTC, and give every process the result."""
         path, seed, width = self.folder / f"{name}.safetensors", self.project.config.seed, self.config.point_width
-        subwords = (
-            self.cluster.on_first(lambda: _subwords(self.spelt)) if settings and settings.subword_weight else None
-        )
         codec = self.codec if settings else None
 
         def feed(clips: Sequence[Clip], noise: float) -> Feed:
             pools = [Pool(None, np.arange(len(clips)))] if clips else []
-            return Feed(
-                Mixture(pools, seed), _Utterances(clips, self.alphabet, width, noise, convert, subwords, bool(codec))
-            )
+            return Feed(Mixture(pools, seed), _Utterances(clips, self.alphabet, width, noise, convert, bool(codec)))
 
         def learner() -> SpellerLearner:
-            part, others = build(), {}
-            if settings and subwords:
-                head = Speller(width, settings.width, subwords.get_vocab_size(), per_unit=1)
-                others["subwords"] = settings.subword_weight, head
-            if settings and codec:  # it has no use for a blank
-                head = Speller(width, settings.width, codec.codebooks.shape[1] - 1, per_unit=1)
-                others["codec"] = settings.codec_weight, head
-            return SpellerLearner(part, others)
+            if not (settings and codec):
+                return SpellerLearner(build())
+            # The first code takes the place of the blank.
+            head = Speller(width, settings.width, codec.codebooks.shape[1] - 1, per_unit=1)
+            return SpellerLearner(build(), head, settings.codec_weight)
 
         def keep() -> None:
             own = {key.removeprefix("part."): value for key, value in state.items() if key.startswith("part.")}
