@@ -162,9 +162,13 @@ _PRESETS: list[tuple[Policy, Policy, Policy]] = [
     (WaitForEnd(), WaitForEnd(), WaitForEnd()),
 ]
 POLICIES = {presets[0].name: dict(zip(LATENCIES, presets, strict=True)) for presets in _PRESETS}
+# Speaking adds more than a second, so its text is held back less. It also leaves no time for shorter chunks.
+_FOR_SPEECH = {(AlignAtt.name, "low"): AlignAtt(1.0, hold=0.2), (AlignAtt.name, "medium"): AlignAtt(1.0, hold=0.4)}
 
 
-def choose_policy(policy: str | Policy | None, latency: str = "medium", *, attends: bool = True) -> Policy:
+def choose_policy(
+    policy: str | Policy | None, latency: str = "medium", *, attends: bool = True, speaks: bool = False
+) -> Policy:
     """A preset by its name, with any settings that follow it, as in `wait-k:k=5,chunk=0.5`."""
     if latency not in LATENCIES:
         raise OptionError(f"latency must be low, medium or high, not {latency!r}")
@@ -176,6 +180,8 @@ def choose_policy(policy: str | Policy | None, latency: str = "medium", *, atten
     if name not in POLICIES:
         raise OptionError(f"there is no policy {name!r}; the policies are {', '.join(POLICIES)}")
     preset, changes = POLICIES[name][latency], dict[str, Any]()
+    if speaks:
+        preset = _FOR_SPEECH.get((name, latency), preset)
     kinds = {field.name: int if field.type is int else float for field in fields(preset)}
     for key, _, value in (setting.partition("=") for setting in given.split(",") if setting):
         if key not in kinds:

@@ -20,7 +20,7 @@ class Route:
 
 def plan(call: Call, policy: str | Policy | None, latency: str) -> Route:
     """Speech is transcribed and its text translated where a model can: a sentence then outlives its audio window."""
-    tag, chosen = call.tag, choose_policy(policy, latency)
+    tag, chosen = call.tag, choose_policy(policy, latency, speaks=call.tag.speaks)
     if not (tag.translates or "transcript" in tag.roles):
         raise TagError(f"a stream recognizes or translates (ASR, S2TT, S2ST or MT), and {tag} does neither")
     if isinstance(chosen, WaitForEnd):

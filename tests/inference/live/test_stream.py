@@ -108,6 +108,10 @@ def test_speech_comes_in_chunks_that_join_without_clicks(toy):
     assert len(levels) == 2 and levels[0] < 12 and levels[1] >= 15
 
 
+def test_text_that_will_be_spoken_is_held_back_less(toy):
+    assert toy().stream("s2st en fr").policy.hold < toy().stream("s2tt en fr").policy.hold
+
+
 def test_speech_quickens_a_little_when_it_queues(toy):
     def paces(seconds_a_word):
         events = toy(seconds_a_word=seconds_a_word).stream("s2st en fr", chunks(speech(range(20))))
