@@ -42,7 +42,7 @@ def decoding() -> None:
 
     def ours() -> None:
         context, request = Context(backend, 1, len(prompt) + TOKENS), Request(prompt, TOKENS, least=TOKENS)
-        [[written]] = write(context, vocabulary, {0: request}, "units", Strategy(temperature=0.7)).values()
+        [[written]] = write(context, vocabulary.heads, {0: request}, "units", Strategy(temperature=0.7)).values()
         assert len(written.tokens) == TOKENS
 
     network = model.decoder.network().to(device, torch.bfloat16)

@@ -38,39 +38,50 @@ def rereadable(source: AudioSource) -> AudioSource:
     """The same sound in a form that can be read twice: pipes and file objects are drained."""
     try:
         if hasattr(source, "read"):
-            return _Buffer(source, source_name(source))
+            return _drained(source, source_name(source))
         if isinstance(source, bytes | bytearray | memoryview):
-            return _Buffer(io.BytesIO(source), source_name(source))
+            return Buffer(bytes(source), source_name(source))
         if not isinstance(source, str | os.PathLike) or Path(source).is_file():
             return source
         if Path(source).is_char_device() and not os.fspath(source).endswith("stdin"):
             raise AudioError(f"{source_name(source)} is a device, not a sound file")
         with Path(source).open("rb") as file:
-            return _Buffer(file, source_name(source))
+            return _drained(file, source_name(source))
     except AudioError:
         raise
     except (OSError, ValueError, TypeError) as error:
         raise AudioError(f"cannot read {source_name(source)}: {cause(error)}") from error
 
 
-class _Buffer:
-    """What a file object held: in memory, or if it is large in a temporary folder that goes with this object."""
+class Buffer:
+    """The bytes of a sound file, under a name for messages."""
 
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        self.name, self._data = name, bytearray()
-        self._path: Path | None = None
-        while len(self._data) < _IN_MEMORY and (chunk := file.read(_IN_MEMORY)):
-            self._data += chunk
-        if len(self._data) >= _IN_MEMORY:
-            self._path = Path(tempfile.mkdtemp(prefix="speechlm-")) / "sound"
-            weakref.finalize(self, shutil.rmtree, self._path.parent, ignore_errors=True)
-            with self._path.open("wb") as copy:
-                copy.write(self._data)
-                shutil.copyfileobj(file, copy)
-            self._data = bytearray()
+    def __init__(self, data: bytes, name: str) -> None:
+        self.data, self.name = data, name
 
     def open(self, mode: Literal["rb"]) -> BinaryIO:
-        return self._path.open(mode) if self._path else io.BytesIO(self._data)
+        return io.BytesIO(self.data)
+
+
+class _Spool(Buffer):
+    """More than is worth keeping in memory, in a temporary folder that goes with this object."""
+
+    def __init__(self, start: bytes, rest: BinaryIO, name: str) -> None:
+        self.name, self._path = name, Path(tempfile.mkdtemp(prefix="speechlm-")) / "sound"
+        weakref.finalize(self, shutil.rmtree, self._path.parent, ignore_errors=True)
+        with self._path.open("wb") as copy:
+            copy.write(start)
+            shutil.copyfileobj(rest, copy)
+
+    def open(self, mode: Literal["rb"]) -> BinaryIO:
+        return self._path.open(mode)
+
+
+def _drained(file: BinaryIO, name: str) -> Buffer:
+    data = bytearray()
+    while len(data) < _IN_MEMORY and (chunk := file.read(_IN_MEMORY)):
+        data += chunk
+    return Buffer(bytes(data), name) if len(data) < _IN_MEMORY else _Spool(bytes(data), file, name)
 
 
 def read_audio(source: AudioSource, rate: int) -> Audio:
@@ -110,16 +121,16 @@ def stated_seconds(source: AudioSource) -> float | None:
 @contextmanager
 def open_container(source: AudioSource) -> Iterator[Any]:
     """FFmpeg's view of a rereadable source, or None for an array."""
-    if not isinstance(source, str | os.PathLike | _Buffer):
+    if not isinstance(source, str | os.PathLike | Buffer):
         yield None
         return
     with _open(source) as file, _container(file, source_name(source)) as container:
         yield container
 
 
-def _open(source: "str | os.PathLike[str] | _Buffer") -> BinaryIO:
+def _open(source: "str | os.PathLike[str] | Buffer") -> BinaryIO:
     try:
-        return (source if isinstance(source, _Buffer) else Path(source)).open("rb")
+        return (source if isinstance(source, Buffer) else Path(source)).open("rb")
     except OSError as error:
         raise AudioError(f"cannot read {source_name(source)}: {cause(error)}") from error
 
@@ -134,7 +145,7 @@ def _container(file: BinaryIO, name: str) -> Any:
 
 
 def _pieces(source: AudioSource) -> Iterator[Audio]:
-    if not isinstance(source, str | os.PathLike | _Buffer):
+    if not isinstance(source, str | os.PathLike | Buffer):
         audio = _from_array(source)
         yield from [audio] if len(audio.samples) else []
         return

@@ -5,14 +5,18 @@ from typing import Annotated
 
 import typer
 
-from speechlm.cli import evaluate, models, prepare, run, train
+from speechlm.cli import dub, evaluate, models, prepare, run, serve, stream, synthesize, train
 from speechlm.cli.common import complain
 from speechlm.errors import OptionError, SpeechLMError, TagError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
+app.command()(dub.dub)
+app.command()(stream.stream)
+app.command()(serve.serve)
 app.command()(evaluate.evaluate)
 app.command()(prepare.prepare)
+app.command()(synthesize.synthesize)
 app.command()(train.train)
 app.command()(models.tags)
 app.command()(models.export)

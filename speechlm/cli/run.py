@@ -55,14 +55,14 @@ def run(
     with common.showing_progress(quiet):
         loaded = speechlm.load(model, device=device, precision=precision.value)
         loaded.engine.chain(task, Options(**options))
-        sources = [_source(task, given) for given in inputs]
+        sources = [as_source(task, given) for given in inputs]
         plan = outputs.plan(task, [s if isinstance(s, Path) else None for s in sources], output, text_format, voice)
         answers = loaded.answers(task, sources, voice=voice, **options)
         if not _Delivery(task, inputs, plan, loaded.engine, options["nbest"]).deliver(answers):
             raise typer.Exit(1)
 
 
-def _source(tag: Tag, given: str) -> Any:
+def as_source(tag: Tag, given: str) -> Any:
     from speechlm.audio import FORMATS
 
     if given == "-":

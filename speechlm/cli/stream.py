@@ -11,7 +11,7 @@ import typer
 
 import speechlm
 from speechlm.cli import common, outputs
-from speechlm.cli.run import _source
+from speechlm.cli.run import as_source
 from speechlm.errors import InputError, OptionError
 from speechlm.tasks import Tag, parse_tag
 
@@ -61,7 +61,7 @@ def stream(
         raise OptionError("give one source: a file, - for stdin, or --microphone")
     if (microphone or realtime) and not task.hears:
         raise OptionError(f"{task} takes text, so it has no --microphone and no --realtime")
-    given = None if source is None else _source(task, source)
+    given = None if source is None else as_source(task, source)
     with common.showing_progress(quiet):
         loaded = speechlm.load(model, device=device, precision=precision.value)
         opened = loaded.stream(task, rate=rate, policy=policy, latency=latency, voice=voice, **options)

@@ -8,7 +8,7 @@ import numpy as np
 
 from speechlm.decoder.backends import Floats
 from speechlm.decoder.context import Context
-from speechlm.decoder.vocabulary import STOPS, Kind, Token, Vocabulary
+from speechlm.decoder.vocabulary import STOPS, Ids, Kind, Token
 
 Ending = Literal["finished", "length", "loop"]
 
@@ -65,10 +65,10 @@ class Hypothesis:
 
 
 def write(
-    context: Context, vocabulary: Vocabulary, requests: dict[int, Request], kind: Kind, strategy: Strategy
+    context: Context, heads: dict[Kind, Ids], requests: dict[int, Request], kind: Kind, strategy: Strategy
 ) -> dict[int, list[Hypothesis]]:
     """Hypotheses, best first, for the rows of `context` that have a request."""
-    writer = _Writer(context, vocabulary, kind, strategy)
+    writer = _Writer(context, heads, kind, strategy)
     return writer.with_beams(requests) if strategy.beams > 1 else writer.one_each(requests)
 
 
@@ -92,9 +92,9 @@ def _top(values: Floats, count: int) -> np.ndarray:
 
 
 class _Writer:
-    def __init__(self, context: Context, vocabulary: Vocabulary, kind: Kind, strategy: Strategy) -> None:
+    def __init__(self, context: Context, heads: dict[Kind, Ids], kind: Kind, strategy: Strategy) -> None:
         self.context, self.kind, self.strategy = context, kind, strategy
-        self.head = vocabulary.heads[kind]
+        self.head = heads[kind]
 
     def one_each(self, requests: dict[int, Request]) -> dict[int, list[Hypothesis]]:
         written = {row: _start(request) for row, request in requests.items()}

@@ -1,7 +1,6 @@
 """One evaluation from start to end: choose the rows, run the model, judge its speech, score and save."""
 
 import os
-import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
@@ -29,6 +28,7 @@ from speechlm.inference.options import Options
 from speechlm.inference.pipeline import SpeechLM
 from speechlm.inference.results import Result
 from speechlm.progress import listening, report
+from speechlm.runtime import Runtime
 from speechlm.tasks import Tag, parse_tag
 
 _BATCH = 8  # outputs whose sound is held at a time
@@ -60,7 +60,8 @@ def evaluate(
         chosen = None if policy is None else model.stream(tag, policy=policy, **asdict(options)).policy
         generator = Replayer(*given, chosen) if chosen else Generator(*given)
         languages = {tag.target or case.source.language for case in cases}
-        judge = SpeechJudge(tag, languages, recognizer, engine.get("device")) if tag.speaks and recognizer else None
+        runtime = Runtime(engine.get("device"), engine.get("precision", "fast"))
+        judge = SpeechJudge(tag, languages, recognizer, runtime) if tag.speaks and recognizer else None
         if tag.hears or tag.speaks:
             generator.warm_up(cases)
         if folder:
@@ -92,9 +93,7 @@ def _seeded(given: dict[str, Any]) -> Options:
     if unknown := sorted(given.keys() - {field.name for field in fields(Options)}):
         raise OptionError(f"there is no option {unknown[0]}")
     options = Options(**given)
-    if options.seed is None:
-        return replace(options, seed=secrets.randbits(31) if options.temperature else 0)
-    return options
+    return replace(options, seed=options.drawn_seed())
 
 
 def _voice(model: SpeechLM, tag: Tag, voice: AudioSource | None) -> Audio | None:

@@ -13,11 +13,11 @@ from speechlm.tasks import Tag
 
 
 class SpeechJudge:
-    def __init__(self, tag: Tag, languages: set[str], recognizer: str, device: str | None) -> None:
+    def __init__(self, tag: Tag, languages: set[str], recognizer: str, runtime: Runtime) -> None:
         from speechlm.inference.recognizer import Recognizer
 
         self.tag = tag
-        self.recognizer = Recognizer(recognizer, Runtime(device))
+        self.recognizer = Recognizer(recognizer, runtime)
         self._known = sorted(filter(self.recognizer.knows, languages))
         self.notes = [
             f"{language_name(language)} speech has no asr_wer or asr_bleu: {recognizer} does not know the language"

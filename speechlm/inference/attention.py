@@ -6,17 +6,10 @@ import numpy as np
 
 from speechlm.decoder.backends import Floats
 from speechlm.decoder.context import Context
-from speechlm.decoder.vocabulary import Token, Vocabulary
-from speechlm.inference.words import split_words
+from speechlm.decoder.vocabulary import Token
 
 _DEPTH = 0.72  # of the layer that is read, as a share of all. Of the starter's 30, those from 21 to 23 align best
 _SHARPNESS = 4
-
-
-def word_numbers(vocabulary: Vocabulary, tokens: Sequence[int], language: str) -> list[int]:
-    """For each token, the place of the word that it ends in."""
-    texts = (vocabulary.to_text(tokens[:end]) for end in range(1, len(tokens) + 1))
-    return [max(0, len(split_words(text, language)) - 1) for text in texts]
 
 
 def attended(

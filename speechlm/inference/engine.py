@@ -39,7 +39,7 @@ class Engine(Protocol):
 
     @property
     def voice_seconds(self) -> float:
-        """The length of a voice prompt."""
+        """The length of a voice prompt, or 0 if it takes none."""
 
     @property
     def sample_rate(self) -> int:

@@ -123,7 +123,7 @@ class Job:
         if self.several and call.regroups:
             limits = engine.limits(Tag(("MT",), tag.source, tag.target))
             self.sentences = Sentences(tag.source or "", limits.characters)
-        if first and tag.speaks and not tag.converts_voice and call.voice is None:
+        if first and tag.speaks and not tag.converts_voice and call.voice is None and engine.voice_seconds:
             with call.turn():
                 self._voices = Voices(self._source, engine.sample_rate, engine.voice_seconds)
         for clip in chain(first, found):
@@ -134,7 +134,7 @@ class Job:
     def _text_slots(self) -> Iterator[Slot]:
         """Each line is answered by itself, so that a translated file lines up with its source."""
         tag = self._call.tag
-        lines = _text(self._source).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+        lines = source_text(self._source).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
         language, limit, translates = tag.source or "", self._call.engine.limits(tag).characters, "MT" in tag.tasks
         self.lines = len(lines)
         for number, line in enumerate(lines):
@@ -162,7 +162,7 @@ def voice_prompt(source: AudioSource, engine: Engine) -> Audio:
     return prompt
 
 
-def _text(source: Any) -> str:
+def source_text(source: Any) -> str:
     if isinstance(source, os.PathLike):
         return read_text(source)
     text = source.read() if hasattr(source, "read") else source

@@ -1,8 +1,10 @@
 """How to decode."""
 
 import math
+import secrets
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import cast
 
 from speechlm.errors import OptionError
 
@@ -41,7 +43,7 @@ class Options:
             value, whole = getattr(self, name), low == 1 or name == "seed"
             if value is None and name == "seed":
                 continue
-            if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
+            if not (isinstance(value, Integral if whole else Real) and low <= cast(float, value) <= high):
                 span = f"{low} or more" if high == math.inf else f"from {low} to {high}"
                 raise OptionError(f"{name} must be a {'whole ' * whole}number, {span}, not {value!r}")
         if isinstance(self.terms, str | dict) or not all(term.rpartition("=")[2].strip() for term in self.terms or ()):
@@ -50,3 +52,6 @@ class Options:
             raise OptionError(f"the terms may have {_MOST_TERM_CHARACTERS} characters in all")
         if self.temperature and max(self.beams, self.nbest) > 1:
             raise OptionError("beams and nbest search for the likeliest text, so they cannot go with a temperature")
+
+    def drawn_seed(self) -> int:
+        return int(secrets.randbits(31) if self.seed is None and self.temperature else self.seed or 0)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from speechlm.decoder.search import Hypothesis, Request, Strategy
 from speechlm.decoder.vocabulary import Kind, Token
+from speechlm.inference import checks
 from speechlm.inference.engine import Piece
 from speechlm.inference.guide import SpellingGuide
 from speechlm.inference.options import Options
@@ -13,8 +14,6 @@ from speechlm.languages import language_name
 from speechlm.model import Model
 from speechlm.tasks import Role, Tag
 from speechlm.text.normalize import clean, has_words
-from speechlm.text.numbers import lost_numbers
-from speechlm.text.sentences import split_sentences
 from speechlm.text.spoken import spoken
 from speechlm.tokenizers.tokenizer import Tokenized, Units
 
@@ -65,11 +64,7 @@ class Part:
         raise NotImplementedError
 
     def problems(self, work: Work, hypothesis: Hypothesis) -> list[Problem]:
-        if hypothesis.ending == "loop":
-            return [Problem("loop", f"the {self.role} fell into a loop and was cut short")]
-        if hypothesis.ending == "length":
-            return [Problem("length", f"the {self.role} did not end by itself and was cut at its length limit")]
-        return []
+        return checks.ending_problems(self.role, hypothesis.ending)
 
     def misfit(self, work: Work, hypothesis: Hypothesis) -> float:
         """Orders replies that have the same number of problems."""
@@ -82,10 +77,8 @@ class Part:
         work.spans.append(slice(len(work.tokens), len(work.tokens) + len(hypotheses[0].tokens)))
         work.tokens = [*work.tokens, *hypotheses[0].tokens, self.vocabulary.config.separator]
         work.over = not any(map(str.isalnum, texts[0]))
-        if self.last and self.options.nbest > 1:
-            scores = {text: h.score for text, h in zip(texts[::-1], hypotheses[::-1], strict=True)}
-            distinct = list(dict.fromkeys(texts))[: self.options.nbest]
-            work.alternatives = tuple(Alternative(text, scores[text]) for text in distinct)
+        choices = [Alternative(text, h.score) for text, h in zip(texts, hypotheses, strict=True)]
+        work.alternatives = checks.distinct(choices, self.options.nbest if self.last else 1)
 
     def _request(self, work: Work, attempt: int, limit: int, guide: SpellingGuide | None = None) -> Request:
         piece = work.piece
@@ -128,16 +121,8 @@ class Translation(Part):
         return self._request(work, attempt, 16 + source)
 
     def problems(self, work: Work, hypothesis: Hypothesis) -> list[Problem]:
-        problems = super().problems(work, hypothesis)
-        source, text = work.latest, self.vocabulary.to_text(hypothesis.tokens)
-        # Scripts differ in characters a word or in bytes a word, but hardly ever in both.
-        share = max(len(text) / max(1, len(source)), len(text.encode()) / max(1, len(source.encode())))
-        fewer = len(split_sentences(text, len(text) + 1)) < len(split_sentences(source, len(source) + 1))
-        if len(source) > 30 and share < (0.75 if fewer else 0.5):
-            problems.append(Problem("mismatch", "the translation is so short that part of it may be missing"))
-        if lost := lost_numbers(source, self.chain.source or "", text, self.language):
-            problems.append(Problem("number", f"the translation lacks the number {', '.join(lost)}"))
-        return problems
+        text = self.vocabulary.to_text(hypothesis.tokens)
+        return [*super().problems(work, hypothesis), *checks.translation_problems(work.latest, text, self.chain)]
 
 
 class Speech(Part):

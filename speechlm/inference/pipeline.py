@@ -68,7 +68,7 @@ class SpeechLM:
         """Yield an `Answer` for each input. Read it to its end before taking the next."""
         if isinstance(sources, str | bytes):
             raise InputError("run_each takes a collection of inputs; use run for one")
-        call = self._call(tag, **options)
+        call = self.checked_call(tag, **options)
         items = answered(call, sources)
         return (Answer(call, chain([first], items)) for first in items)
 
@@ -94,7 +94,7 @@ class SpeechLM:
         from speechlm.inference.dubbing import Dub
 
         dub = Dub(source, output, script, save_script, takes, original, max_pace)
-        return dub.make(self._call(tag, **options), options.get("voice"), on_line)
+        return dub.make(self.checked_call(tag, **options), options.get("voice"), on_line)
 
     def stream(self, tag: str | Tag, source: Any = None, **options: Any) -> "Stream":
         """Answer speech or text while it is still arriving. The arguments are those of `Stream`."""
@@ -106,9 +106,10 @@ class SpeechLM:
         """Write a model folder: whole and self-contained, or compact, as a difference from hub weights."""
         self.engine.save(folder, compact=compact)
 
-    def _call(
+    def checked_call(
         self, tag: str | Tag, *, voice: AudioSource | None = None, progress: Listener | None = None, **options: Any
     ) -> jobs.Call:
+        """What `run`, `dub` and `stream` all start with: whatever the engine cannot do is refused here."""
         names = [option.name for option in fields(Options)]
         if unknown := sorted(options.keys() - names):
             raise OptionError(f"there is no option {unknown[0]}; the options are voice, progress, {', '.join(names)}")
@@ -118,6 +119,8 @@ class SpeechLM:
             raise OptionError(f"the prefix has {len(settings.prefix)} characters; the limit is {_LONGEST_PREFIX}")
         if voice is not None and not tag.speaks:
             raise OptionError(f"a voice is for tasks that make speech, and {tag} makes none")
+        if voice is not None and not self.engine.voice_seconds:
+            raise OptionError("this cascade has no renderer, so it cannot speak in a given voice")
 
         @contextmanager
         def turn() -> Iterator[None]:

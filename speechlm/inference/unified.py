@@ -1,6 +1,5 @@
 """The engine of a speechlm model: one decoder writes each part of the chain in turn."""
 
-import secrets
 import zlib
 from collections.abc import Sequence
 from copy import copy
@@ -11,12 +10,13 @@ from weakref import WeakKeyDictionary
 
 from speechlm.audio import Audio
 from speechlm.errors import OptionError, TagError
+from speechlm.inference import checks
 from speechlm.inference.engine import Limits, Piece
 from speechlm.inference.glossary import relevant_terms
 from speechlm.inference.options import Options
 from speechlm.inference.results import Problem, Segment, Word
 from speechlm.inference.speaking import speak_texts
-from speechlm.inference.words import split_words, timed_words
+from speechlm.inference.words import split_words, timed_words, word_numbers
 from speechlm.languages import language_name
 from speechlm.model import Model
 from speechlm.storage.files import PathLike
@@ -143,8 +143,8 @@ class UnifiedEngine:
     def _begin(self, chain: Tag, pieces: Sequence[Piece], options: Options) -> list["Work"]:
         from speechlm.inference.parts import Work
 
-        seed = secrets.randbits(32) if options.seed is None and options.temperature else options.seed or 0
-        works = [Work([], int(seed) << 32, piece) for piece in pieces]
+        seed = options.drawn_seed()
+        works = [Work([], seed << 32, piece) for piece in pieces]
         (self._hear if chain.hears else self._read)(chain, pieces, works)
         for work in works:
             if not (work.over or chain.converts_voice):
@@ -174,7 +174,7 @@ class UnifiedEngine:
             elif spelt:
                 work.over = spelt.confidence < _LEAST_CONFIDENCE
             if work.over:
-                work.problems.append(Problem("no-speech", "no words could be made out in this sound"))
+                work.problems.append(checks.NO_WORDS)
             elif chain.converts_voice:
                 work.units = heard.units[: round(clip.seconds * tokenizer.config.unit_rate), 0]
             elif spelt:
@@ -192,8 +192,7 @@ class UnifiedEngine:
     def _check_language(self, work: "Work", what: str, text: str, chain: Tag) -> None:
         profiles, language = self.model.profiles, chain.source or ""
         if other := profiles.likelier(text, language):
-            message = f"the {what} seems to be {language_name(other)}, not {language_name(language)}"
-            work.problems.append(Problem("language", message))
+            work.problems.append(checks.other_language(what, other, language))
         elif profiles.foreign(text, language):
             work.problems.append(Problem("language", f"the {what} is not in the letters of {language_name(language)}"))
 
@@ -215,7 +214,7 @@ class UnifiedEngine:
 
     def _attended(self, work: "Work", chain: Tag, context: "Context", row: int) -> tuple[float, ...]:
         """A translation is aligned to the text before it if there is one, and else to the units."""
-        from speechlm.inference.attention import attended, word_numbers
+        from speechlm.inference.attention import attended
 
         ends = tuple(word.end for word in self._words(work, chain.source or ""))
         if "translation" not in work.texts:
@@ -225,9 +224,9 @@ class UnifiedEngine:
         if work.heard and "transcript" not in work.texts:
             places = [(unit + 1) / self.model.tokenizer.config.unit_rate for unit in range(len(work.heard.units))]
         else:
-            numbers = word_numbers(vocabulary, cast(list[int], work.tokens[source]), chain.source or "")
+            numbers = word_numbers(cast(list[int], work.tokens[source]), vocabulary.to_text, chain.source or "")
             places = [ends[number] for number in numbers] if ends else numbers
-        words = word_numbers(vocabulary, cast(list[int], work.tokens[written]), chain.target or "")
+        words = word_numbers(cast(list[int], work.tokens[written]), vocabulary.to_text, chain.target or "")
         free = words[len(vocabulary.part(clean(work.piece.prefix))) :]  # a forced word draws on nothing
         found = attended(context, row, work.tokens[: written.stop], source, places, free) if free else {}
         count = len(split_words(work.latest, chain.target or ""))
@@ -266,7 +265,7 @@ def _write_part(part: "Part", context: "Context", works: dict[int, "Work"]) -> N
     for attempt, strategy in enumerate(part.strategies()):
         troubled = (row for row in works if all(problems for problems, _ in tried[row]))
         requests = {row: part.request(works[row], attempt) for row in troubled}
-        for row, hypotheses in write(context, part.vocabulary, requests, part.kind, strategy).items():
+        for row, hypotheses in write(context, part.vocabulary.heads, requests, part.kind, strategy).items():
             work = works[row]
             tried[row] += [([] if work.piece.partial else part.problems(work, reply), reply) for reply in hypotheses]
     for row, replies in tried.items():

@@ -1,7 +1,9 @@
 """The words of a transcript, and their times."""
 
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
+import numpy as np
 import regex
 
 from speechlm.inference.results import Word
@@ -33,6 +35,18 @@ def spread_words(text: str, language: str, start: float, end: float) -> tuple[Wo
         start + (end - start) * count / max(1, letters(text)) for count in accumulate(map(letters, words), initial=0)
     ]
     return tuple(Word(word, *span) for word, span in zip(words, pairwise(times), strict=True))
+
+
+def word_numbers(tokens: Sequence[int], decode: Callable[[Sequence[int]], str], language: str) -> list[int]:
+    """For each token, the place of the word that it ends in."""
+    return [max(0, len(split_words(decode(tokens[:end]), language)) - 1) for end in range(1, len(tokens) + 1)]
+
+
+def word_slices(tokens: Sequence[int], decode: Callable[[Sequence[int]], str], language: str) -> list[slice]:
+    """The tokens of each word. None is empty: a token that holds several words is in each."""
+    numbers = np.maximum.accumulate([0, *word_numbers(tokens, decode, language)])[1:]
+    starts = np.searchsorted(numbers, np.arange(len(split_words(decode(tokens), language)))).tolist()
+    return [slice(start, max(end, start + 1)) for start, end in pairwise([*starts, len(tokens)])]
 
 
 def timed_words(text: str, language: str, spelling: Spelling, frame_seconds: float) -> tuple[Word, ...]:

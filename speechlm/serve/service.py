@@ -1,17 +1,16 @@
 """What all requests share, and one request's use of it."""
 
 import asyncio
-import io
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
 from speechlm.audio import FORMATS, Audio, AudioSource, read_blocks
-from speechlm.audio.reading import _Buffer
+from speechlm.audio.reading import Buffer
 from speechlm.errors import AudioError, OptionError, cause
 from speechlm.inference import jobs
 from speechlm.inference.activity import RATE
@@ -99,14 +98,10 @@ class Visit:
         return voices.get(name)
 
 
-class Recording(_Buffer):
-    """An upload that stays in memory. Given as bytes, a large one would be moved to a temporary file."""
+class Recording(Buffer):
+    """An upload, with its length once it has been decoded."""
 
-    def __init__(self, data: bytes, name: str) -> None:
-        self.data, self.name, self.seconds = data, name, 0.0
-
-    def open(self, mode: str) -> BinaryIO:
-        return io.BytesIO(self.data)
+    seconds = 0.0
 
 
 def _read_voices(folder: Path, engine: Engine) -> dict[str, Audio]:

@@ -20,7 +20,9 @@ def decoder(tmp_path_factory):
 
 def run(decoder, requests, kind="text", **strategy):
     context = Context(decoder.backend, len(requests), 32)
-    return list(write(context, decoder.vocabulary, dict(enumerate(requests)), kind, Strategy(**strategy)).values())
+    return list(
+        write(context, decoder.vocabulary.heads, dict(enumerate(requests)), kind, Strategy(**strategy)).values()
+    )
 
 
 def tokens(replies):

@@ -151,7 +151,7 @@ def test_a_loop_is_retried_and_reported_if_it_stays(starter, monkeypatch, failur
     def looping(context, vocabulary, requests, kind, strategy):
         tries.extend(requests)
         if len(tries) > failures:
-            return write(context, vocabulary, requests, kind, strategy)
+            return write(context, vocabulary.heads, requests, kind, strategy)
         return {row: [search.Hypothesis(vocabulary.part("la la"), ending="loop")] for row in requests}
 
     monkeypatch.setattr(search, "write", looping)

@@ -50,7 +50,7 @@ class CascadeEngine:
 
     @property
     def voice_seconds(self) -> float:
-        return renderer.voice_seconds if (renderer := self.parts.renderer) else 1.0
+        return renderer.voice_seconds if (renderer := self.parts.renderer) else 0
 
     def chain(self, tag: Tag, options: Options) -> Tag:
         parts, source, target = self.parts, tag.source or "", tag.target or tag.source or ""

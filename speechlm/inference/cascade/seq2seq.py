@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import regex
@@ -16,8 +16,7 @@ from speechlm.inference.cascade.prompts import Prompt, prompts
 from speechlm.inference.engine import Piece
 from speechlm.inference.options import Options
 from speechlm.inference.results import Alternative, Problem, Segment
-from speechlm.inference.seeds import drawn_seed
-from speechlm.inference.tokens import word_slices
+from speechlm.inference.words import word_slices
 from speechlm.runtime import Runtime
 from speechlm.storage.hub import Source
 from speechlm.storage.pretrained import load_ready, quietly, read_part
@@ -50,7 +49,7 @@ class Seq2Seq:
         # `generate` needs prefixes of one length, and a sampled row must not draw on its neighbours' random numbers.
         batches = defaultdict(list)
         for index, piece in enumerate(pieces):
-            batches[piece.prefix, index if options.temperature else 0].append(index)
+            batches[piece.prefix, index if options.temperature or piece.bias else -1].append(index)
         done: dict[int, Segment] = {}
         with quietly():
             for batch in batches.values():
@@ -66,9 +65,9 @@ class Seq2Seq:
         readable = [self._readable(text) for text in texts]
         inputs = tokenizer([prompt.text + text for text in readable], padding=True, return_tensors="pt")
         start = [network.generation_config.decoder_start_token_id, *filter(None, [prompt.first])]
-        prefix = clean(pieces[0].prefix)
-        forced = tokenizer(text_target=self._readable(prefix), add_special_tokens=False).input_ids if prefix else []
-        written, scores = self._generate(inputs.to(network.device), [*start, *forced], options)
+        prefix, bias = clean(pieces[0].prefix), pieces[0].bias
+        leaning = [partial(_leaning, [*start, *self._target(pieces[0].draft)], bias)] if bias else []
+        written, scores = self._generate(inputs.to(network.device), [*start, *self._target(prefix)], leaning, options)
         segments = []
         for row, (piece, text) in enumerate(zip(pieces, texts, strict=True)):
             rows = range(row * options.nbest, (row + 1) * options.nbest)
@@ -86,11 +85,13 @@ class Seq2Seq:
             segments.append(Segment(said[0], None, said[0], None, choices, warnings, attended=attended))
         return segments
 
-    def _generate(self, inputs: Any, start: list[int], options: Options) -> tuple[list[list[int]], list[float]]:
+    def _generate(
+        self, inputs: Any, start: list[int], processors: list[Any], options: Options
+    ) -> tuple[list[list[int]], list[float]]:
         """`nbest` rows for each input. Only beams have scores."""
         beams, (rows, length) = max(options.beams, options.nbest), inputs.input_ids.shape
         sampling = {"temperature": float(options.temperature), "top_k": options.top_k, "top_p": options.top_p}
-        torch.manual_seed(drawn_seed(options))
+        torch.manual_seed(options.drawn_seed())
         positions = getattr(self._network.config, "max_position_embeddings", 1024)
         output = self._network.generate(
             **inputs,
@@ -101,6 +102,7 @@ class Seq2Seq:
             do_sample=bool(options.temperature),
             **sampling if options.temperature else {},
             **{"length_penalty": 1.0} if beams > 1 else {},
+            logits_processor=processors,
             forced_bos_token_id=None,
             forced_eos_token_id=None,
             return_dict_in_generate=True,
@@ -109,6 +111,9 @@ class Seq2Seq:
         if options.nbest == 1:
             return output.sequences.tolist(), [0.0] * rows
         return output.sequences.tolist(), (output.sequences_scores * (output.beam_indices >= 0).sum(1)).tolist()
+
+    def _target(self, text: str) -> list[int]:
+        return list(self._tokenizer(text_target=self._readable(clean(text)), add_special_tokens=False).input_ids)
 
     def _decode(self, tokens: Sequence[int]) -> str:
         return " ".join(self._tokenizer.decode(tokens, skip_special_tokens=True).split())
@@ -142,3 +147,13 @@ class Seq2Seq:
         by_source = torch.stack([weights[:, span].sum(1) for span in words[len(prompt.text.split()) :] or words], 1)
         spans = word_slices(tokens[skip:], self._decode, tag.target or "")
         return tuple(float(by_source[span.start].argmax()) for span in spans)
+
+
+def _leaning(draft: list[int], bias: float, tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+    """A row that has followed the draft so far moves the share `bias` of its probability to the draft's next token."""
+    probabilities, length = logits.softmax(-1), tokens.shape[1]
+    for row, written in enumerate(tokens.tolist()):
+        if length < len(draft) and written == draft[:length]:
+            probabilities[row] *= 1 - bias
+            probabilities[row, draft[length]] += bias
+    return probabilities.log()

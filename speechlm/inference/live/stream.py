@@ -57,7 +57,7 @@ class Stream:
             raise OptionError(f"rate must be a whole number from {_LOWEST_RATE} to {_HIGHEST_RATE}, not {rate!r}")
         self._model, self._source, self.rate = model, source, int(rate)
         self._run_options = {**options, "voice": None if voice is None else rereadable(voice)}
-        self._call = call = model._call(tag, **self._run_options)
+        self._call = call = model.checked_call(tag, **self._run_options)
         if call.options.prefix or call.options.nbest > 1:
             raise OptionError("a stream writes one text from its start, so it takes no prefix and no nbest")
         with call.turn():
@@ -141,7 +141,7 @@ class Stream:
 
     def _typed(self, source: Any) -> Iterator[tuple[Chunk | None, bool]]:
         if isinstance(source, os.PathLike | bytes) or hasattr(source, "read"):
-            source = jobs._text(source)
+            source = jobs.source_text(source)
         if not isinstance(source, Iterable):
             raise InputError(f"{self.tag} takes text, a Path or an iterable of words, not a {type(source).__name__}")
         for chunk in sources.word_chunks(source) if isinstance(source, str) else source:

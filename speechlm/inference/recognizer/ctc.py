@@ -15,8 +15,7 @@ from speechlm.inference import checks
 from speechlm.inference.engine import Piece
 from speechlm.inference.options import Options
 from speechlm.inference.results import Alternative, Segment, Word
-from speechlm.inference.tokens import word_slices
-from speechlm.inference.words import join_words, split_words
+from speechlm.inference.words import join_words, split_words, word_slices
 from speechlm.runtime import Runtime
 from speechlm.storage.hub import Source
 from speechlm.storage.pretrained import load_ready, read_part

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,15 +15,13 @@ from torch import Tensor
 from speechlm.audio import Audio
 from speechlm.decoder.context import Context
 from speechlm.decoder.search import Hypothesis, Request, Strategy, write
-from speechlm.decoder.vocabulary import STOPS, Ids
+from speechlm.decoder.vocabulary import STOPS, Ids, Kind
 from speechlm.inference import checks
 from speechlm.inference.engine import Piece
 from speechlm.inference.options import Options
 from speechlm.inference.recognizer.backend import WhisperBackend
 from speechlm.inference.results import Alternative, Segment, Word
-from speechlm.inference.seeds import drawn_seed
-from speechlm.inference.tokens import word_slices
-from speechlm.inference.words import split_words
+from speechlm.inference.words import split_words, word_slices
 from speechlm.languages import UNSPACED, find_language
 from speechlm.runtime import Runtime
 from speechlm.storage.hub import Source
@@ -158,13 +155,14 @@ class Whisper:
             assert isinstance(piece.source, Audio)
             prefix, draft = (self._encode(text, language)[: room - 1] for text in (piece.prefix, piece.draft))
             limit = min(room, len(prefix) + 32 + math.ceil(25 * piece.source.seconds))
-            requests[row] = Request([*start], limit, prefix, 1, drawn_seed(options), draft=draft, bias=piece.bias)
-        context, vocabulary = Context(backend, max(pieces) + 1, 64), SimpleNamespace(heads={"text": self._head})
+            requests[row] = Request([*start], limit, prefix, 1, options.drawn_seed(), draft=draft, bias=piece.bias)
+        context = Context(backend, max(pieces) + 1, 64)
+        heads: dict[Kind, Ids] = {"text": self._head}
         strategy = Strategy(options.temperature, options.top_k, options.top_p, max(options.beams, options.nbest))
-        written = write(context, vocabulary, requests, "text", strategy)
+        written = write(context, heads, requests, "text", strategy)
         again = {row: requests[row] for row, found in written.items() if found[0].ending != "finished"}
         again = {row: request for row, request in again.items() if not pieces[row].partial}
-        retried = write(context, vocabulary, again, "text", Strategy(beams=max(_RETRY_BEAMS, strategy.beams + 1)))
+        retried = write(context, heads, again, "text", Strategy(beams=max(_RETRY_BEAMS, strategy.beams + 1)))
         return written | {row: found for row, found in retried.items() if found[0].ending == "finished"}
 
     def _encode(self, text: str, language: str) -> list[int]:

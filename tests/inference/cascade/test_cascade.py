@@ -64,6 +64,23 @@ def test_t5_keeps_accents_that_it_cannot_read_and_names_what_it_drops(cascade):
     assert "東京" in dropped.warnings[0].message
 
 
+def test_t5_leans_toward_its_last_draft(cascade):
+    pieces = [Piece("The house is big.", draft="Cette demeure", bias=bias) for bias in (0, 0.9)]
+    free, leaning = cascade.engine.answer(parse_tag("MT en fr"), pieces, Options())
+    assert free.text.startswith("La maison")
+    assert leaning.text.startswith("Cette demeure")
+
+
+def test_with_no_renderer_it_speaks_in_its_own_voice_and_refuses_another(tmp_path):
+    model = cascade_of(tmp_path, "recognizer: openai/whisper-tiny\nsynthesizer: kokoro\nrenderer: null")
+    model.engine.parts.open_synthesizer = lambda _: Echo()
+    assert model.run("S2ST en fr", SHORT).audio.seconds == pytest.approx(SHORT.seconds)
+    assert any(event.audio for event in model.stream("S2ST en fr", SHORT, policy="pause"))
+    assert model.dub("S2ST en fr", SHORT, tmp_path / "dub.wav").text
+    with pytest.raises(OptionError, match="no renderer"):
+        model.run("TTS en", "Hello.", voice=FRENCH)
+
+
 def test_noise_gives_no_words(cascade):
     noise = Audio(np.random.default_rng(0).normal(0, 0.05, 32000).astype(np.float32), 16000)
     [segment] = cascade.engine.answer(parse_tag("S2ST en fr"), [Piece(noise, doubtful=True)], Options())
