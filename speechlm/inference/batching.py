@@ -70,7 +70,7 @@ def _heard_again(call: Call, items: Sequence[Slot | Job]) -> list[Slot | Job]:
     again = {
         item: [Slot(item.job, Piece(half.audio, doubtful=half.doubtful), clip=half) for half in halves(item.clip)]
         for item in items
-        if isinstance(item, Slot) and item.clip and item.job.several and _astray(item)
+        if isinstance(item, Slot) and item.clip and _astray(item)
     }
     _answer(replace(call, counts=False), [half for slots in again.values() for half in slots])
     better: dict[Slot | Job, list[Slot]] = {

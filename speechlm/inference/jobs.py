@@ -77,7 +77,6 @@ class Job:
         self._count, self._share = 0, 0.0  # the slots so far, and how far they reach: in seconds, or of the lines
         self._over = False
         self.lines, self.seconds = 1, 0.0
-        self.several = False  # it is speech of more than one piece
         self.long = False  # it takes several windows
         self.sentences: Sentences | None = None
         self.error: InputError | None = None
@@ -119,11 +118,10 @@ class Job:
         tape = Tape(self._source, RATE)
         found = clips(tape, detect_blocks(tape), engine.limits(tag))
         first = list(islice(found, 2))
-        self.several = len(first) > 1
-        if self.several and call.regroups:
+        if len(first) > 1 and call.regroups:
             limits = engine.limits(Tag(("MT",), tag.source, tag.target))
             self.sentences = Sentences(tag.source or "", limits.characters)
-        if first and tag.speaks and not tag.converts_voice and call.voice is None and engine.voice_seconds:
+        if first and tag.speaks and not tag.converts_voice and call.voice is None:
             with call.turn():
                 self._voices = Voices(self._source, engine.sample_rate, engine.voice_seconds)
         for clip in chain(first, found):

@@ -19,7 +19,7 @@ def clearest(audio: Audio, activity: Activity, seconds: float) -> Audio | None:
     for start, end in activity.spans():
         speech[max(0, start - _MARGIN) : end + _MARGIN] = True
     frames = np.flatnonzero(speech)
-    if not len(frames):
+    if not (len(frames) and seconds):
         return None
     decibels = 20 * np.log10(activity.level + 1e-5)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(decibels, _NOISE_FRAMES // 2, "edge"), _NOISE_FRAMES)

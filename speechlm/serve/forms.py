@@ -71,8 +71,6 @@ def json_fields(data: bytes | str) -> dict[str, Any]:
 def checked(shape: TypeAdapter[T], fields: dict[str, Any]) -> T:
     try:
         return shape.validate_python(fields)
-    except OverflowError as error:
-        raise Refusal("a number is too large", "invalid_value") from error
     except ValidationError as errors:
         first = errors.errors()[0]
         name = str(first["loc"][0]) if first["loc"] else None

@@ -148,11 +148,14 @@ def test_a_lost_number_is_reported(starter, monkeypatch):
 def test_a_loop_is_retried_and_reported_if_it_stays(starter, monkeypatch, failures, reported):
     tries, write = [], search.write
 
-    def looping(context, vocabulary, requests, kind, strategy):
+    def looping(context, heads, requests, kind, strategy):
         tries.extend(requests)
         if len(tries) > failures:
-            return write(context, vocabulary.heads, requests, kind, strategy)
-        return {row: [search.Hypothesis(vocabulary.part("la la"), ending="loop")] for row in requests}
+            return write(context, heads, requests, kind, strategy)
+        return {
+            row: [search.Hypothesis(starter.engine.model.decoder.vocabulary.part("la la"), ending="loop")]
+            for row in requests
+        }
 
     monkeypatch.setattr(search, "write", looping)
     result = starter.run("mt en fr", "I like cats.")

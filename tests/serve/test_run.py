@@ -48,7 +48,6 @@ def test_text_may_be_json_a_form_or_a_file_as_windows_saves_it(fake):
         (None, {"tag": "asr en", "text": "Hello."}, "takes speech"),
         (None, {"tag": "asr fr", "file": str(FRENCH)}, "paths and URLs are not opened"),
         (None, {"tag": "mt en fr", "text": "Hi.", "beams": "99"}, "beams must be"),
-        (None, {"tag": "mt en fr", "text": "Hi.", "seed": "9" * 400}, "too large"),
         (None, {"tag": "mt en fr", "text": "Hi.", "batch_size": "1"}, "no field batch_size"),
         (None, {"tag": "mt en fr", "text": "Hi.", "response_format": "wav"}, "gives no wav"),
         ({"voice": b"Not sound."}, {"tag": "tts en", "text": "Hi."}, "the voice is not a sound"),

@@ -60,7 +60,7 @@ class Seq2Seq:
         network, tokenizer, prompt = self._network, self._tokenizer, self.prompt(tag)
         assert prompt
         if prompt.source:
-            tokenizer.src_lang = prompt.source
+            tokenizer.src_lang = tokenizer.tgt_lang = prompt.source  # encoding a prefix needs a target, any one
         texts = [clean(str(p.source)) if p.partial else normalize(str(p.source), tag.source or "") for p in pieces]
         readable = [self._readable(text) for text in texts]
         inputs = tokenizer([prompt.text + text for text in readable], padding=True, return_tensors="pt")
