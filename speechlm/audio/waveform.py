@@ -28,6 +28,8 @@ FORMATS: dict[str, tuple[str, str, int | None]] = {
 }
 _BIT_RATE = 96_000
 _BLOCK = 1 << 16  # samples handed to FFmpeg at a time
+_QUIET = 0.02  # of the loudest frame
+_FRAME, _EDGE = 0.02, 0.06  # seconds; a soft consonant may lie in the edge
 _SPEECH_LEVEL, _PEAK = 0.1, 0.95  # -20 dBFS, the usual level of spoken recordings
 
 
@@ -76,6 +78,13 @@ class Audio:
             while True:
                 parts.append(cast(Any, graph.pull()).to_ndarray()[0])
         return Audio(np.concatenate(parts)[: round(len(self.samples) / factor)], self.rate)
+
+    def trimmed(self) -> "Audio":
+        """Without the silence at its ends. Loudness is taken over frames, or a click would count as speech."""
+        size = round(_FRAME * self.rate)
+        levels = np.pad(self.samples, (0, -len(self.samples) % size)).reshape(-1, size).std(1)
+        loud = np.flatnonzero(levels > _QUIET * levels.max(initial=0)) * size / self.rate
+        return self.cut(max(0, loud[0] - _EDGE), loud[-1] + _FRAME + _EDGE) if len(loud) else self
 
     def at_speech_level(self) -> "Audio":
         """Scaled to ordinary loudness, or as near as its peaks allow."""

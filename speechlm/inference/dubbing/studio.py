@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from speechlm.audio import Audio
 from speechlm.inference.batching import batch_size
-from speechlm.inference.dubbing.timeline import trimmed
 from speechlm.inference.engine import Piece
 from speechlm.inference.jobs import Call
 from speechlm.inference.results import Alternative, Segment
@@ -98,4 +97,4 @@ def _spoken(call: Call, lines: Sequence[Line], segments: Sequence[Segment]) -> l
 
 
 def _trimmed(segment: Segment) -> Segment:
-    return replace(segment, audio=segment.audio and trimmed(segment.audio))
+    return replace(segment, audio=segment.audio and segment.audio.trimmed())

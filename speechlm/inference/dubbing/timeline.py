@@ -4,22 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from speechlm.audio import Audio, Samples, Tape
+from speechlm.audio import Samples, Tape
 from speechlm.audio.writing import Write
 from speechlm.inference.results import Problem, Segment
 
 _EASY_PACE = 1.1  # up to here speech is hurried to end with its source; beyond, only when the pause runs out too
-_QUIET = 0.02  # of the loudest frame
-_FRAME, _EDGE = 0.02, 0.06  # seconds; a soft consonant may lie in the edge
 _UNNOTICED = 0.05  # seconds of overrun
-
-
-def trimmed(audio: Audio) -> Audio:
-    """Without the silence at its ends. Loudness is taken over frames, or a click would count as speech."""
-    size = round(_FRAME * audio.rate)
-    levels = np.pad(audio.samples, (0, -len(audio.samples) % size)).reshape(-1, size).std(1)
-    loud = np.flatnonzero(levels > _QUIET * levels.max(initial=0)) * size / audio.rate
-    return audio.cut(max(0, loud[0] - _EDGE), loud[-1] + _FRAME + _EDGE) if len(loud) else audio
 
 
 class Timeline:

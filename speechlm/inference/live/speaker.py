@@ -20,8 +20,7 @@ _LEAST_WORDS, _UNHURRIED_WORDS = 2, 6  # in a chunk, with a clock to keep up wit
 _AHEAD = 1.5  # while more seconds than this are still to be played, words are gathered into a longer chunk
 _FASTEST, _LONG_QUEUE = 1.3, 2.0  # the pace, and the seconds of waiting speech at which it is reached
 _VOICE_SECONDS = 2.0  # of a window, to take a voice from it for good
-_FRAME, _SILENCE = 0.01, 0.03  # in seconds, and as a share of the loudest frame
-_EDGE, _FADE, _SENTENCE_PAUSE = 0.04, 0.01, 0.15  # seconds
+_FADE, _SENTENCE_PAUSE = 0.01, 0.15  # seconds
 
 
 class CurrentVoice:
@@ -71,7 +70,7 @@ class Speaker:
             going_on = "," * (text[-1].isalnum() and not ends)  # or the voice would fall as at a stop
             segment = self._ask(self._tag, Piece(text + going_on, voice=self._voice.now(), partial=True))
             if segment.audio:
-                sound = self._queued(_trimmed(segment.audio).at_speech_level(), now)
+                sound = self._queued(segment.audio.trimmed().at_speech_level(), now)
                 yield Event(audio=faded(sound, _SENTENCE_PAUSE * ends), spoken=text, warnings=segment.warnings)
 
     def _queued(self, sound: Audio, now: float | None) -> Audio:
@@ -89,11 +88,3 @@ def faded(sound: Audio, pause: float = 0.0) -> Audio:
     places = np.arange(len(sound.samples))
     gain = np.minimum(np.minimum(places, places[::-1]) / (_FADE * sound.rate), 1).astype(np.float32)
     return Audio(np.pad(sound.samples * gain, (0, round(pause * sound.rate))), sound.rate)
-
-
-def _trimmed(sound: Audio) -> Audio:
-    """Without the silence that a model puts around a sentence."""
-    size = round(_FRAME * sound.rate)
-    level = np.pad(sound.samples, (0, size - len(sound.samples) % size)).reshape(-1, size).std(1)
-    loud = np.flatnonzero(level >= _SILENCE * level.max())
-    return sound.cut(max(0.0, loud[0] * _FRAME - _EDGE), (loud[-1] + 1) * _FRAME + _EDGE)
