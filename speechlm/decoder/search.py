@@ -175,7 +175,10 @@ class _Writer:
         best: list[Hypothesis] = []
         guide = request.guide
         places = _top(log_probs, max(count, _GUIDED_CANDIDATES) if guide else count).tolist()
-        for rank, place in enumerate(places if _STOP in places or not guide else [*places, _STOP]):
+        if guide:  # its own guess may be all that fits a rare word, however far down the decoder puts it
+            guess = np.flatnonzero(self.head == [*guide.draft(so_far.tokens), -1][0]).tolist()
+            places = sorted({*places, *guess, _STOP}, key=lambda place: -log_probs[place])
+        for rank, place in enumerate(places):
             # A guide only lowers a score, so it need not be asked about a token that is already behind.
             if log_probs[place] == -np.inf or (
                 len(best) == count and so_far.score + log_probs[place] <= best[-1].score

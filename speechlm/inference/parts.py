@@ -95,10 +95,10 @@ class Transcript(Part):
     def request(self, work: Work, attempt: int) -> Request:
         assert work.heard
         spelling, weight = work.heard.spelling, self.options.ctc_weight
-        guide = None
-        if spelling and weight and self.model.tokenizer.spells(self.language):
-            guide = SpellingGuide(spelling, self.vocabulary, weight)
-        return self._request(work, attempt, 16 + len(work.heard.units), guide)
+        if not (spelling and weight and self.model.tokenizer.spells(self.language)):
+            return self._request(work, attempt, 16 + len(work.heard.units))
+        limit = 16 + min(len(work.heard.units), 2 * len(self.vocabulary.encode(spelling.text)))
+        return self._request(work, attempt, limit, SpellingGuide(spelling, self.vocabulary, weight))
 
     def problems(self, work: Work, hypothesis: Hypothesis) -> list[Problem]:
         assert work.heard
@@ -118,7 +118,8 @@ class Translation(Part):
     def request(self, work: Work, attempt: int) -> Request:
         # A language that the backbone hardly knows takes a token a byte, and up to three bytes a letter.
         source = 3 * len(work.latest) if work.latest or not work.heard else 2 * len(work.heard.units)
-        return self._request(work, attempt, 16 + source)
+        # A draft that is cut short only commits later, and one that rambles holds up the stream.
+        return self._request(work, attempt, 16 + (source // 4 if work.piece.partial else source))
 
     def problems(self, work: Work, hypothesis: Hypothesis) -> list[Problem]:
         text = self.vocabulary.to_text(hypothesis.tokens)
