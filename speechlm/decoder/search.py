@@ -1,6 +1,6 @@
 """Writing one part of an answer: greedily with drafts, by sampling, or with beams."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -174,11 +174,7 @@ class _Writer:
     def _best(self, log_probs: Floats, so_far: Hypothesis, request: Request, count: int) -> list[Hypothesis]:
         best: list[Hypothesis] = []
         guide = request.guide
-        places = _top(log_probs, max(count, _GUIDED_CANDIDATES) if guide else count).tolist()
-        if guide:  # its own guess may be all that fits a rare word, however far down the decoder puts it
-            guess = np.flatnonzero(self.head == [*guide.draft(so_far.tokens), -1][0]).tolist()
-            places = sorted({*places, *guess, _STOP}, key=lambda place: -log_probs[place])
-        for rank, place in enumerate(places):
+        for rank, place in enumerate(self._candidates(log_probs, so_far, guide, count)):
             # A guide only lowers a score, so it need not be asked about a token that is already behind.
             if log_probs[place] == -np.inf or (
                 len(best) == count and so_far.score + log_probs[place] <= best[-1].score
@@ -191,6 +187,14 @@ class _Writer:
                 continue
             best = sorted([*best, grown], key=lambda hypothesis: -hypothesis.score)[:count]
         return best
+
+    def _candidates(self, log_probs: Floats, so_far: Hypothesis, guide: Guide | None, count: int) -> Iterator[int]:
+        """Places in the logits, likeliest first."""
+        places = _top(log_probs, max(count, _GUIDED_CANDIDATES) if guide else count).tolist()
+        yield from places
+        if guide:  # its own guess may be all that fits a rare word, however far down the decoder puts it
+            guess = np.flatnonzero(np.isin(self.head, guide.draft(so_far.tokens)[:1])).tolist()
+            yield from sorted({*guess, _STOP}.difference(places), key=lambda place: -log_probs[place])
 
     def _grow(self, log_probs: Floats, place: int, so_far: Hypothesis, request: Request) -> Hypothesis:
         stops = place == _STOP

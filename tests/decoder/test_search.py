@@ -90,6 +90,16 @@ def test_drafts_save_steps_and_change_nothing(decoder):
     assert drafter.calls == 2
 
 
+def test_a_guide_can_insist_on_tokens_that_the_decoder_finds_unlikely(decoder):
+    class Insistent(Drafter):
+        def score(self, tokens, *, complete):
+            fits = tokens == (self.guess if complete else self.guess[: len(tokens)])
+            return -1e-6 * len(tokens) - 1000 * (not fits)
+
+    wanted = [70, 71, 72, 73, 74]
+    assert tokens(run(decoder, [replace(REQUESTS[0], guide=Insistent(wanted))])) == [[wanted]]
+
+
 def test_loops_are_told_from_ordinary_repeats():
     assert loop_start([9, 8, *[1, 2, 3] * 5, 1], "text") == 5
     assert loop_start([9, 8, *[1, 2, 3] * 3], "text") is None
