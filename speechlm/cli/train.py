@@ -49,12 +49,14 @@ def train(
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     # DeepSpeed prints to stdout, which is kept for the result.
     with redirect_stdout(sys.stderr), showing_progress(quiet or not first):
-        from speechlm.training import estimate, pipeline
+        from speechlm.training import cluster, estimate, pipeline
 
         try:
             result = "\n".join(estimate.check(settings)) if check else pipeline.train(settings, stage or ())
         except Interrupted as stop:
             complain("interrupted", stop)
+            cluster.disband()
             raise typer.Exit(143) from stop
+        cluster.disband()
     if result:
         print(result)

@@ -21,6 +21,13 @@ MOST_GRADIENT = 1.0
 _PATIENCE = timedelta(hours=12)  # the others wait while the first process reads a corpus or fits a codebook
 
 
+def disband() -> None:
+    """Before the processes exit. A thread that is still letting go of an exchanged tensor would abort Python."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
+
+
 class Cluster:
     def __init__(self, precision: str) -> None:
         cuda, wants_deepspeed = torch.cuda.is_available(), os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true"
