@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from speechlm.audio import Audio, Samples
-from speechlm.inference.activity import FRAME_SECONDS, Activity, detect
+from speechlm.inference.activity import FRAME_SECONDS, RATE, Activity, detect
 from speechlm.inference.engine import Limits, Piece
 from speechlm.inference.live.events import Event
 from speechlm.inference.live.policies import WORD_SECONDS, Policy
@@ -15,7 +15,6 @@ from speechlm.inference.results import Segment, Word
 from speechlm.inference.words import split_words
 from speechlm.tasks import Tag
 
-RATE = 16_000
 _MARGIN = 0.2  # seconds kept on each side of speech
 _ONSET = 0.5  # of what seems silence is kept, since speech may be starting in it
 _LEAST_SPEECH = 0.5  # for a draft

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from speechlm.audio import Audio
 from speechlm.errors import ModelError, TagError
-from speechlm.inference.activity import detect
+from speechlm.inference.activity import RATE, detect
 from speechlm.inference.engine import Limits, Piece
 from speechlm.inference.options import Options
 from speechlm.inference.results import Segment
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from speechlm.inference.recognizer.ctc import Ctc
     from speechlm.inference.recognizer.whisper import Whisper
 
-RATE = 16_000
 WINDOW = Limits(segment_seconds=24, longest_seconds=30, characters=0)  # Whisper hears 30 s at a time
 
 
