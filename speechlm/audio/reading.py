@@ -22,9 +22,10 @@ AudioSource = Any
 
 # Playlists and scripts (hls, concat, dash) are left out: they make FFmpeg open whatever they name.
 _CONTAINERS = "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,au,caf,amr,asf,avi,flv,mpeg,mpegts,ac3,eac3,wv,ape,nistsphere"
-_RATES = range(1000, 768_001)
+RATES = range(1000, 768_001)
 _MOST_CHANNELS = 64
 _MOST_SEAMS = 12
+_LATEST_START = 6 * 3600  # seconds
 _CANCELLED = 0.1  # of the energy of two channels' difference, left in their sum
 _IN_MEMORY = 1 << 24  # bytes
 
@@ -128,6 +129,16 @@ def open_container(source: AudioSource) -> Iterator[Any]:
         yield container
 
 
+def picture_of(container: Any) -> Any:
+    """The video stream, if there is one. The cover of an album is a video stream too."""
+    streams = container.streams.video if container else ()
+    return next((stream for stream in streams if not stream.disposition & type(stream.disposition).attached_pic), None)
+
+
+def start_of(stream: Any) -> float:
+    return float((stream.start_time or 0) * stream.time_base)
+
+
 def _open(source: "str | os.PathLike[str] | Buffer") -> BinaryIO:
     try:
         return (source if isinstance(source, Buffer) else Path(source)).open("rb")
@@ -166,6 +177,8 @@ def _decode(file: BinaryIO, name: str) -> Iterator[Audio]:
             raise AudioError(f"{name} has no sound track")
         if stream.codec_context is None:
             raise AudioError(f"{name} has a codec or bit depth that FFmpeg cannot decode")
+        if picture := picture_of(container):  # times count from the start of a video, as subtitles must
+            yield from _silence(start_of(stream) - start_of(picture), stream.rate or RATES[0], name)
         seconds, shape, to_float, mixer = 0.0, None, av.AudioResampler("flt"), _Mixer(name)
         try:
             for frame in _frames(container, stream):
@@ -182,6 +195,13 @@ def _decode(file: BinaryIO, name: str) -> Iterator[Audio]:
             raise AudioError(f"{name} {problem} ({cause(error)})") from error
         if states_length:
             check_length(container, stream, seconds, name)
+
+
+def _silence(seconds: float, rate: int, name: str) -> Iterator[Audio]:
+    if seconds > _LATEST_START:
+        raise AudioError(f"{name} is damaged: its sound starts {seconds:.0f} s after its picture")
+    for left in range(round(seconds * rate), 0, -rate):
+        yield Audio(np.zeros(min(left, rate), np.float32), rate)
 
 
 def _frames(container: Any, stream: Any) -> Iterator[Any]:
@@ -206,8 +226,8 @@ class _Mixer:
 
     def mono(self, samples: np.ndarray, rate: int) -> Audio:
         """`samples` has the shape (time, channels)."""
-        if rate not in _RATES:
-            raise AudioError(f"{self.name} has a sample rate of {rate} Hz; it must be from {_RATES[0]} to {_RATES[-1]}")
+        if rate not in RATES:
+            raise AudioError(f"{self.name} has a sample rate of {rate} Hz; it must be from {RATES[0]} to {RATES[-1]}")
         with np.errstate(invalid="ignore", over="ignore"):  # the caller refuses what is not finite
             channels = samples.shape[1]
             mixed = samples[:, 0] if channels == 1 else samples @ np.full(channels, 1 / channels, np.float32)

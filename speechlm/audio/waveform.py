@@ -97,6 +97,8 @@ class Audio:
         """The bytes of a file in one of `FORMATS`."""
         import av
 
+        if extension not in FORMATS:
+            raise OutputError(f"there is no sound format {extension!r}; the formats are {', '.join(FORMATS)}")
         container_name, codec, fixed_rate = FORMATS[extension]
         buffer = io.BytesIO()
         with av.open(buffer, "w", format=container_name) as container:
@@ -104,6 +106,10 @@ class Audio:
             encoder.write(self.samples)
             encoder.finish()
         return buffer.getvalue()
+
+    def pcm(self) -> bytes:
+        """Raw samples: signed, 16-bit and little-endian."""
+        return (self.samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes()
 
     def save(self, path: PathLike) -> None:
         """Write the format that the extension names. The file appears whole or not at all."""
@@ -119,13 +125,13 @@ def _frame(samples: Samples, rate: int) -> Any:
 
 
 class Encoder:
-    """A track of an FFmpeg container, which takes consecutive samples. It begins `start` seconds in."""
+    """A track of an FFmpeg container, which takes consecutive samples."""
 
-    def __init__(self, container: Any, codec: str, rate: int, fixed_rate: int | None, start: float = 0) -> None:
+    def __init__(self, container: Any, codec: str, rate: int, fixed_rate: int | None) -> None:
         self._container, self._rate = container, rate
         self._stream = container.add_stream(codec, rate=fixed_rate or rate, layout="mono")
         self._stream.bit_rate = _BIT_RATE
-        self._first = self._position = round(start * rate)
+        self._position = 0
 
     @property
     def seconds(self) -> float:
@@ -139,7 +145,7 @@ class Encoder:
             self._container.mux(self._stream.encode(frame))
 
     def finish(self) -> None:
-        if self._position == self._first:  # a container with no samples is not a valid file in most formats
+        if not self._position:  # a container with no samples is not a valid file in most formats
             self.write(np.zeros(self._rate // 10, np.float32))
         self._container.mux(self._stream.encode(None))
 

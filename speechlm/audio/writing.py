@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from speechlm.audio.reading import AudioSource, open_container, source_name
+from speechlm.audio.reading import AudioSource, open_container, picture_of, source_name, start_of
 from speechlm.audio.waveform import FORMATS, Encoder, Samples, audio_format
 from speechlm.errors import AudioError, OutputError, cause
 from speechlm.storage.files import PathLike, staged, write_file
@@ -40,7 +40,7 @@ def writing_beside(source: AudioSource, path: PathLike, rate: int) -> Iterator[W
     if extension not in VIDEO_FORMATS | FORMATS:
         raise OutputError(f"cannot write {path}: the name must end in .{', .'.join(FORMATS | VIDEO_FORMATS)}")
     with open_container(source) as original:
-        picture = _picture(original) if extension in VIDEO_FORMATS else None
+        picture = picture_of(original) if extension in VIDEO_FORMATS else None
         if picture is None and extension not in FORMATS:
             raise OutputError(f"cannot write the video {path}: {source_name(source)} has no picture")
         writing = writing_sound(path, rate) if picture is None else _video(picture, path, extension, rate)
@@ -48,25 +48,18 @@ def writing_beside(source: AudioSource, path: PathLike, rate: int) -> Iterator[W
             yield write
 
 
-def _picture(container: Any) -> Any:
-    """The cover of an album is a video stream too."""
-    streams = container.streams.video if container else ()
-    return next((stream for stream in streams if not stream.disposition & type(stream.disposition).attached_pic), None)
-
-
 @contextmanager
 def _video(picture: Any, path: PathLike, extension: str, rate: int) -> Iterator[Write]:
     container_name, codec, fixed_rate = VIDEO_FORMATS[extension]
-    sound = picture.container.streams.best("audio")
-    starts = [(stream.start_time or 0) * stream.time_base for stream in (picture, sound)]
+    origin = min(start_of(picture), start_of(picture.container.streams.best("audio")))
     with _container(path, container_name) as container:
         try:
             copy = container.add_stream_from_template(picture, opaque=True)
         except ValueError as error:
             raise OutputError(f"cannot copy the picture into {path} ({cause(error)}); try .mkv") from error
-        encoder = Encoder(container, codec, rate, fixed_rate, start=float(starts[1] - min(starts)))
+        encoder = Encoder(container, codec, rate, fixed_rate)
         container.start_encoding()
-        packets = _packets(picture, round(min(starts) / picture.time_base))
+        packets = _packets(picture, round(origin / picture.time_base))
 
         def copy_until(seconds: float) -> float:
             for packet in packets:

@@ -31,9 +31,7 @@ MEDIA_TYPES = {
 
 
 def encoded(audio: Audio, form: str) -> bytes:
-    if form == "pcm":
-        return (audio.resample(PCM_RATE).samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes()
-    return audio.encode(form)
+    return audio.resample(PCM_RATE).pcm() if form == "pcm" else audio.encode(form)
 
 
 def written(result: Result, form: str) -> str:

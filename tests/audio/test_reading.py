@@ -133,6 +133,8 @@ def test_a_playlist_does_not_open_other_files(tmp_path, monkeypatch):
 def test_an_unknown_extension_writes_nothing(tmp_path):
     with pytest.raises(OutputError, match="must end in"):
         Audio(tone(8000), 8000).save(tmp_path / "a.doc")
+    with pytest.raises(OutputError, match="no sound format"):
+        Audio(tone(8000), 8000).encode("doc")
     assert not list(tmp_path.iterdir())
 
 

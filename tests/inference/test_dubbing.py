@@ -189,11 +189,12 @@ def pictures(path):
 
 @pytest.mark.parametrize(("source", "output", "delay"), [("a.mp4", "b.mkv", 0), ("a.mkv", "b.mp4", 1)])
 def test_a_video_keeps_its_picture_and_the_dub_is_in_step_with_it(engine, source, output, delay):
-    dub(engine, film(source, delay), output)
+    result = dub(engine, film(source, delay), output)
     assert [picture for _, picture in pictures(output)] == [picture for _, picture in pictures(source)]
     with av.open(output) as container:
         start = next(frame.time for frame in container.decode(audio=0) if frame.to_ndarray().std() > 0.02)
     assert start - pictures(output)[0][0] == pytest.approx(1 + delay, abs=0.1)
+    assert result.segments[0].start == pytest.approx(1 + delay, abs=0.1)  # so subtitles are in step too
 
 
 @pytest.mark.parametrize(

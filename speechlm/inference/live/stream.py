@@ -10,13 +10,15 @@ import numpy as np
 import regex
 
 from speechlm.audio import Audio, AudioSource, rereadable
+from speechlm.audio.reading import RATES
 from speechlm.audio.waveform import Resampler
 from speechlm.errors import InputError, OptionError
 from speechlm.inference import jobs
+from speechlm.inference.activity import RATE
 from speechlm.inference.engine import Piece
 from speechlm.inference.live import sources
 from speechlm.inference.live.events import Event
-from speechlm.inference.live.hearing import RATE, Hearing
+from speechlm.inference.live.hearing import Hearing
 from speechlm.inference.live.policies import LocalAgreement, Policy, WaitForEnd
 from speechlm.inference.live.route import plan
 from speechlm.inference.live.sources import Chunk
@@ -30,7 +32,6 @@ from speechlm.tasks import Tag
 if TYPE_CHECKING:
     from speechlm.inference.pipeline import SpeechLM
 
-_LOWEST_RATE, _HIGHEST_RATE = 1000, 768_000
 _LINE_END = regex.compile(r"\r\n?|\n")
 
 
@@ -53,8 +54,8 @@ class Stream:
         voice: AudioSource | None = None,
         **options: Any,
     ) -> None:
-        if not (isinstance(rate, int | np.integer) and _LOWEST_RATE <= rate <= _HIGHEST_RATE):
-            raise OptionError(f"rate must be a whole number from {_LOWEST_RATE} to {_HIGHEST_RATE}, not {rate!r}")
+        if not (isinstance(rate, int | np.integer) and int(rate) in RATES):
+            raise OptionError(f"rate must be a whole number from {RATES[0]} to {RATES[-1]}, not {rate!r}")
         self._model, self._source, self.rate = model, source, int(rate)
         self._run_options = {**options, "voice": None if voice is None else rereadable(voice)}
         self._call = call = model.checked_call(tag, **self._run_options)
