@@ -13,7 +13,9 @@ from speechlm.inference.voice import differ
 from speechlm.inference.words import join_words, letters, spread_words
 from speechlm.text.sentences import ends_sentence, split_sentences
 
-_SENTENCE_PAUSE = 0.4  # seconds; a model ends every piece with a stop, which is believed only before such a pause
+# Seconds. A model ends every piece with a stop, which is believed only before such a pause. It errs toward believing,
+# since two sentences that are run together translate much worse than two halves of one.
+_SENTENCE_PAUSE = 0.3
 _OTHER_PITCH = 1.4  # times that of the piece before: someone else is speaking
 _LONGEST = 30.0  # seconds in a sentence
 _STOP = regex.compile(r"(?:[.。…]+)$")
@@ -88,8 +90,12 @@ class Sentences:
     def _split(self, heard: list[_Heard]) -> list[list[_Heard]]:
         text = self._text(heard)
         ends = set(accumulate(map(letters, split_sentences(text, len(text)))))
-        counts = accumulate(letters(each.word.text) for each in heard)
-        cuts = [index for index, count in enumerate(counts, 1) if count in ends and index < len(heard)]
+        words = [each.word for each in heard]
+        cuts = [
+            index
+            for index, count in enumerate(accumulate(letters(word.text) for word in words[:-1]), 1)
+            if count in ends or _ends_clause(words[index - 1], words[index])
+        ]
         return [heard[start:end] for start, end in pairwise([0, *cuts, len(heard)])]
 
     def _shortened(self, heard: list[_Heard]) -> list[list[_Heard]]:
@@ -120,6 +126,11 @@ class Sentences:
             end=round(heard[-1].high, 3),
             words=tuple(each.word for each in heard) if all(each.timed for each in heard) else (),
         )
+
+
+def _ends_clause(word: Word, following: Word) -> bool:
+    """Nobody says a semicolon: before a pause, it is a recognizer's other way to write a stop."""
+    return word.text.endswith(";") and following.start - word.end > _SENTENCE_PAUSE
 
 
 def _written(heard: _Heard, text: str) -> _Heard:

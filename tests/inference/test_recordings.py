@@ -11,7 +11,9 @@ import speechlm
 from speechlm import Audio, AudioError, Segment, SpeechLM
 from speechlm.audio import read_audio
 from speechlm.audio.writing import writing_sound
-from speechlm.inference.results import Problem
+from speechlm.inference.regrouping import Sentences
+from speechlm.inference.results import Problem, Word
+from speechlm.inference.segmentation import Clip
 from speechlm.text.normalize import plain
 
 CUT = "red green blue red green blue 0.2 red green Paris red stop. blue red why?"
@@ -145,3 +147,10 @@ def test_the_command_prints_as_it_goes_and_leaves_no_half_file(cli, monkeypatch,
     assert broken.status == 1 and len(broken.errors) == 1 and "truncated" in broken.errors[0]
     assert "RED GREEN STOP." in broken.out and whole.out.startswith(broken.out.rstrip())
     assert not list(Path().glob("*b.wav*"))
+
+
+@pytest.mark.parametrize(("pause", "count"), [(0.1, 1), (0.5, 2)])
+def test_a_semicolon_ends_a_sentence_only_before_a_pause(pause, count):
+    words = (Word("Red;", 0, 1), Word("blue.", 1 + pause, 2))
+    clip, sentences = Clip(sound(say("2")), 0, 2, (0, 2), False), Sentences("en", 100)
+    assert len(sentences.push(clip, Segment("Red; blue.", words=words)) + sentences.flush()) == count
