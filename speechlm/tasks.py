@@ -67,6 +67,9 @@ class Tag:
         return self.source if role == "transcript" else self.target or self.source
 
 
+VOICE_CONVERSION = Tag(("VC",))
+
+
 def parse_tag(text: str | Tag) -> Tag:
     """Read `[ASR S2TT English French]`, `s2tt en fr` and the like."""
     if isinstance(text, Tag):
@@ -85,6 +88,8 @@ def parse_tag(text: str | Tag) -> Tag:
             return replace(_tag(tuple(tasks[:end]), words[end:]), plain=plain)
         except TagError as error:
             errors.append(error)
+    if len(words) == 1:  # which is what a shell leaves of a tag that has no quotes
+        raise TagError(f"{errors[0]}; on a command line, put the whole tag in quotes")
     raise errors[0]
 
 
@@ -107,6 +112,8 @@ def parse_chain(text: str) -> tuple[str, ...]:
 def _tag(tasks: tuple[str, ...], words: list[str]) -> Tag:
     name = " ".join(parse_chain(" ".join(tasks)))
     languages = _languages(words)
+    if languages[1:2] == ["to"] and len(languages) == 3:  # "English to French", where "to" reads as Tonga's code
+        del languages[1]
     if tasks == ("VC",) and len(languages) < 2:
         return Tag(tasks)
     if not Tag(tasks).translates:

@@ -17,6 +17,8 @@ from speechlm.tasks import Tag, best_chain, parse_tag
         ("asr ast", "[ASR Asturian]"),
         ("MT scottish gaelic greek", "[MT Scottish Gaelic Greek]"),
         ("asr english PLAIN", "[ASR English plain]"),
+        ("s2tt English to French", "[S2TT English French]"),
+        ("mt to en", "[MT Tonga English]"),
         ("vc", "[VC]"),
     ],
 )
@@ -32,6 +34,7 @@ def test_a_tag_may_be_typed_many_ways(typed, meant):
         ("[ASR S2T English French]", "did you mean S2"),
         ("[ASR Englsh]", "did you mean English"),
         ("[ASR]", "one language"),
+        ("[ASR", "in quotes"),
         ("[MT English]", "two different languages"),
         ("[MT en en]", "two different languages"),
         ("[S2ST ASR English French]", "not a chain"),

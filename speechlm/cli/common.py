@@ -4,9 +4,10 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -26,6 +27,7 @@ ModelOption = Annotated[
         "--model", "-m", help="A model folder or hub name, cascade, or a cascade's YAML file. Default: the starter."
     ),
 ]
+VoiceOption = Annotated[Path | None, typer.Option(help="A recording of the voice to speak in.")]
 DeviceOption = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: CUDA when present.")]
 PrecisionOption = Annotated[PrecisionName, typer.Option(help="fp32 turns off quantization and bf16.")]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
@@ -73,24 +75,14 @@ def complain(level: str, message: object) -> None:
     print(f"{level}: {line}", file=sys.stderr)
 
 
-@contextmanager
-def showing_progress(quiet: bool) -> Iterator[None]:
+def showing_progress(quiet: bool) -> AbstractContextManager[None]:
     """A bar on a terminal. Elsewhere only downloads are mentioned, since they alone can take minutes unasked."""
-    if quiet:
-        yield
-    elif sys.stderr.isatty():
-        with _bar():
-            yield
-    else:
-        seen = set()
+    return nullcontext() if quiet else _bar() if sys.stderr.isatty() else mentioning_downloads()
 
-        def mention(progress: Progress) -> None:
-            if progress.stage.startswith("Downloading") and progress.stage not in seen:
-                seen.add(progress.stage)
-                print(progress.stage, file=sys.stderr)
 
-        with listening(mention):
-            yield
+def mentioning_downloads() -> AbstractContextManager[None]:
+    mention = functools.cache(lambda stage: print(stage, file=sys.stderr))
+    return listening(lambda progress: mention(progress.stage) if progress.stage.startswith("Downloading") else None)
 
 
 @contextmanager

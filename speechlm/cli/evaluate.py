@@ -32,7 +32,7 @@ def evaluate(
         str, typer.Option(help="Whisper or a CTC model, to hear speech; or none.")
     ] = "openai/whisper-small",
     limit: Annotated[int | None, typer.Option(help="Only the first this many usable rows.")] = None,
-    voice: Annotated[Path | None, typer.Option(help="A recording of the voice to speak in.")] = None,
+    voice: common.VoiceOption = None,
     stream: Annotated[bool, typer.Option("--stream", help="Answer as a stream, and score its latency too.")] = False,
     policy: Annotated[list[str] | None, typer.Option(help=f"{POLICY_HELP} Repeat it to compare, or give all.")] = None,
     latency: Annotated[list[str] | None, typer.Option(help="low, medium or high; repeat it to compare.")] = None,

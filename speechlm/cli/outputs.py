@@ -41,7 +41,7 @@ def plan(
     from speechlm.audio import FORMATS, audio_format
     from speechlm.audio.writing import VIDEO_FORMATS
 
-    path = Path(output) if output else None
+    path = Path(output) if output and output != "-" else None
     is_folder = bool(output and (output.endswith(("/", os.sep)) or os.path.isdir(output)))  # noqa: PTH112
     extension = path.suffix.lower() if path and not is_folder else ""
     form = chosen or TextFormat(_EXTENSIONS.get(extension, "text"))
@@ -60,8 +60,8 @@ def plan(
             raise OptionError(f"{path} is a video, which speechlm dub writes; run writes sound alone")
         audio_format(path)
         result = Plan(form, [path])
-    elif extension.lstrip(".") in FORMATS:
-        raise OptionError(f"{tag} makes text, not sound: name a .txt, .json, .srt or .vtt file")
+    elif extension.lstrip(".") in FORMATS | VIDEO_FORMATS:
+        raise OptionError(f"{tag} makes text alone: name a .txt, .json, .srt or .vtt file")
     else:
         result = Plan(form, shared=path)
     check_outputs([*(result.files or []), *filter(None, [result.shared])], [*filter(None, [*inputs, also_read])])

@@ -33,7 +33,7 @@ def run(
         str | None, typer.Option("--output", "-o", help="A file, in the format of its extension, or a folder/.")
     ] = None,
     text_format: Annotated[TextFormat | None, typer.Option("--format", "-f", help="How text is written.")] = None,
-    voice: Annotated[Path | None, typer.Option(help="A recording of the voice to speak in.")] = None,
+    voice: common.VoiceOption = None,
     model: common.ModelOption = None,
     *,
     options: dict[str, Any],
@@ -64,14 +64,17 @@ def run(
 
 def as_source(tag: Tag, given: str) -> Any:
     from speechlm.audio import FORMATS
+    from speechlm.audio.writing import VIDEO_FORMATS
 
     if given == "-":
         return sys.stdin.buffer
     path, exists = Path(given), os.path.isfile(given)  # noqa: PTH113 - Path.is_file raises on text too long for a name
     if tag.hears or (path.suffix.lower() == ".txt" and (exists or " " not in given)):
         return path
-    if exists and path.suffix.lower().lstrip(".") in FORMATS:
+    if exists and path.suffix.lower().lstrip(".") in FORMATS | VIDEO_FORMATS:
         raise OptionError(f"{tag} takes text, and {given} is sound; S2TT and S2ST take speech, and --voice a voice")
+    if exists and path.suffix:
+        raise OptionError(f"{given} is a file, and only .txt files are read; to read it as plain text, give - < FILE")
     return os.fsencode(given)  # as bytes, so that an argument in another encoding is refused and not misread
 
 
@@ -92,26 +95,30 @@ class _Delivery:
         for index, (name, answer) in enumerate(zip(self.inputs, answers, strict=True)):
             self.printed = 0
             try:
-                rest = self._one(answer, name, plan.files[index] if plan.files else None)
+                rest, problems = self._one(answer, name, plan.files[index] if plan.files else None)
             except (InputError, OutputError) as error:
                 if not answer.skip():
                     raise
-                common.complain("error", error)
+                rest, problems = self._failed(name, error), [("error", str(error))]
                 failures += 1
-                if not self.printed and (len(self.inputs) == 1 or (plan.files and not self.tag.speaks)):
-                    continue
-                # A failed input keeps its line, so that the lines still match the inputs.
-                rest = outputs.json_line({"input": name, "error": str(error)}) if plan.format == "json" else "\n"
             if plan.shared:
                 gathered.append(rest)
             else:
                 print(rest, end="", flush=True)
+            for problem in problems:  # only now, since a terminal would show them within the unfinished line
+                common.complain(*problem)
         if plan.shared and failures < len(self.inputs):
             write_file(plan.shared, "".join(gathered).encode())
         return not failures
 
-    def _one(self, answer: "Answer", name: str, file: Path | None) -> str:
-        """Returns the text that is still to be written."""
+    def _failed(self, name: str, error: Exception) -> str:
+        """A failed input keeps its line, so that the lines still match the inputs."""
+        if not self.printed and (len(self.inputs) == 1 or (self.plan.files and not self.tag.speaks)):
+            return ""
+        return outputs.json_line({"input": name, "error": str(error)}) if self.plan.format == "json" else "\n"
+
+    def _one(self, answer: "Answer", name: str, file: Path | None) -> tuple[str, list[tuple[str, str]]]:
+        """Returns the text that is still to be written, and the warnings."""
         from speechlm.audio.writing import writing_sound
         from speechlm.storage.files import write_file
 
@@ -125,13 +132,10 @@ class _Delivery:
                 if shown:
                     print(text, end="", flush=True)
                     self.printed += len(text)
-        result = answer.result()
-        for problem in result.warnings:
-            common.complain(
-                "warning", f"{name if len(name) < 60 or tag.hears else name[:57] + '...'}: {problem.message}"
-            )
+        result, label = answer.result(), name if len(name) < 60 or tag.hears else f"{name[:57]}..."
+        warnings = [("warning", f"{label}: {problem.message}") for problem in result.warnings]
         text = outputs.formatted(result, tag, form, name)
         if file and not tag.speaks:
             write_file(file, text.encode())
-            return ""
-        return text[self.printed :]
+            return "", warnings
+        return text[self.printed :], warnings

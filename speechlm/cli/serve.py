@@ -1,6 +1,5 @@
 """`speechlm serve`."""
 
-import functools
 import logging
 import sys
 from pathlib import Path
@@ -11,7 +10,6 @@ import typer
 import speechlm
 from speechlm.cli import common
 from speechlm.errors import OptionError
-from speechlm.progress import listening
 from speechlm.serve.settings import Settings
 
 
@@ -55,10 +53,9 @@ def serve(
         from speechlm.serve.server import Server
         from speechlm.serve.service import Service
     except ModuleNotFoundError as error:
-        raise OptionError(f"serving needs {error.name}: pip install 'speechlm[serve]'") from error
+        raise OptionError(f'serving needs {error.name}: pip install ".[serve]"') from error
 
-    mention = functools.cache(functools.partial(print, file=sys.stderr))
-    with listening(lambda progress: mention(progress.stage) if progress.stage.startswith("Downloading") else None):
+    with common.mentioning_downloads():
         engine = speechlm.load(model, device=device, precision=precision.value).engine
         place = engine.describe()["device"]
         server = Server(Service(engine, settings, Path(model or "starter").resolve().name))

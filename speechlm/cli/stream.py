@@ -40,7 +40,7 @@ def stream(
         str | None, typer.Option("--output", "-o", help="A file for the speech; - is raw PCM on stdout.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines on a terminal too.")] = False,
-    voice: Annotated[Path | None, typer.Option(help="A recording of the voice to speak in.")] = None,
+    voice: common.VoiceOption = None,
     model: common.ModelOption = None,
     *,
     options: dict[str, Any],
@@ -151,7 +151,7 @@ def _sound_to(output: str | None, engine: "Engine", *, timed: bool) -> Iterator[
 
 def _pipe_sound(event: "Event") -> None:
     if event.audio:
-        sys.stdout.buffer.write((event.audio.samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+        sys.stdout.buffer.write(event.audio.pcm())
         sys.stdout.buffer.flush()
 
 

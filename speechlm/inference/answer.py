@@ -114,6 +114,8 @@ def joined(call: Call, segments: list[Segment], numbers: list[int] | None = None
         return problem if len(segments) == 1 else replace(problem, message=f"{place}: {problem.message}")
 
     warnings = [placed(p, s, number) for s, number in zip(segments, numbers, strict=True) for p in s.warnings]
+    if not segments and (tag.hears or tag.speaks):
+        warnings = [Problem("no-speech", "no speech was found" if tag.hears else "the text has no words to speak")]
     return Result(
         tag=str(tag),
         chain=str(call.chain),
@@ -126,5 +128,5 @@ def joined(call: Call, segments: list[Segment], numbers: list[int] | None = None
             Alternative(text(texts, language), score)
             for texts, score in best_combinations(segments, call.options.nbest)
         ),
-        warnings=tuple(warnings) if segments or not tag.hears else (Problem("no-speech", "no speech was found"),),
+        warnings=tuple(warnings),
     )

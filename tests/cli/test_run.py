@@ -10,6 +10,7 @@ from tiny import ENGLISH, FRENCH
 
 import speechlm
 from speechlm.audio import read_audio
+from speechlm.cli import common
 
 
 @pytest.fixture
@@ -48,6 +49,16 @@ def test_one_line_an_input_even_when_one_fails(run):
     assert "raisons" in first and last == first
 
 
+def test_a_warning_comes_after_the_line_that_it_is_about(run, monkeypatch):
+    monkeypatch.setattr(common, "complain", print)
+    text, warning = run("asr en", FRENCH).out.splitlines()[:2]
+    assert "warning" not in text and warning.startswith("warning")
+
+
+def test_a_text_with_nothing_to_say_gets_a_warning(run):
+    assert run("tts en", "...", "-o", "a.wav").errors == ["warning: ...: the text has no words to speak"]
+
+
 def test_json_has_every_part(run):
     result = json.loads(run("asr s2tt fr en", FRENCH, "--format", "json").out)
     assert "raisons" in result["transcript"] and "reasons" in result["translation"]
@@ -68,7 +79,7 @@ def test_inputs_of_the_same_name_get_files_of_their_own(run):
 def test_text_from_arguments_files_and_stdin(run, monkeypatch):
     Path("notes.txt").write_bytes("\ufeffOù est la gare ?\r\n".encode())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("Où est la gare ?\n".encode())))
-    lines = run("mt fr en", "Où est la gare ?", "notes.txt", "-").out.splitlines()
+    lines = run("mt fr en", "Où est la gare ?", "notes.txt", "-", "-o", "-").out.splitlines()
     assert len(lines) == 3 and len(set(lines)) == 1 and "station" in lines[0]
 
 
@@ -84,7 +95,10 @@ def test_text_from_arguments_files_and_stdin(run, monkeypatch):
         (["s2st fr en", "in.mp3", "-o", "in.mp3/a.wav"], "not a folder"),
         (["s2st fr en", "gone\n.wav", "-o", "a.wav"], "No such file"),
         (["asr fr", "in.mp3", "-o", "a.wav"], "makes text"),
+        (["asr fr", "in.mp3", "-o", "a.mp4"], "makes text"),
+        (["s2st fr en", "in.mp3", "-o", "-"], "-o out.wav"),
         (["mt fr en", "in.mp3"], "takes text"),
+        (["mt fr en", __file__], "only .txt files"),
         (["mt fr en", "Oui.", "-f", "srt"], "need times"),
         (["tts fr", "Oui.", "--prefix", "a", "-o", "a.wav"], "writes none"),
     ],

@@ -116,5 +116,5 @@ def test_bad_names_and_missing_extras_are_refused(tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="holds no Kokoro voices"):
         load_synthesizer(f"kokoro:{tmp_path}", EXACT)
     monkeypatch.setattr(contract, "find_spec", lambda _: None)
-    with pytest.raises(ModelError, match=r"pip install 'speechlm\[kokoro\]'"):
+    with pytest.raises(ModelError, match=r'pip install "\.\[kokoro\]"'):
         load_synthesizer("kokoro", EXACT)

@@ -46,7 +46,7 @@ class Synthesizer(Protocol):
 
 def require_extra(extra: str, *modules: str) -> None:
     if not all(find_spec(module) for module in modules):
-        raise ModelError(f"{extra.title()} is not installed: pip install 'speechlm[{extra}]'")
+        raise ModelError(f'{extra.title()} is not installed: pip install ".[{extra}]"')
 
 
 def require_language(synthesizer: Synthesizer, language: str) -> None:
