@@ -68,6 +68,7 @@ _FRACTIONS = {
 }
 _FRACTION_SIGNS = str.maketrans({"½": " 1/2", "⅓": " 1/3", "⅔": " 2/3", "¼": " 1/4", "¾": " 3/4"})
 _LONGEST_NUMBER = 15  # digits; a longer run is an identifier, and is read digit by digit
+_GROUPED = regex.compile(r"(?<![\d.,])[1-9]\d{0,2}([ .,'])\d{3}(?:\1\d{3})*(?!\d)")
 
 
 @cache
@@ -85,6 +86,7 @@ def spoken(text: str, language: str) -> str:
         return text
     if language in _WORDINGS:
         text = _Reader(engine, language).read(text)
+    text = _GROUPED.sub(lambda found: found[0].replace(found[1], ""), text)
     text = " ".join(regex.sub(r"\d+", lambda found: f" {_whole(engine, found[0])} ", text).split())
     return regex.sub(r"(?<=[(\[]|\w-) | (?=[.,)\]](?!\w)|-\w)", "", text)
 

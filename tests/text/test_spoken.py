@@ -21,6 +21,7 @@ from speechlm.text.spoken import spoken
         ("le 1er à 14h30", "fr", "le premier à quatorze heures trente"),
         ("3 millions €", "fr", "trois millions d'euros"),
         ("tengo 21", "es", "tengo veintiuno"),
+        ("2.000 personas", "es", "dos mil personas"),
     ],
 )
 def test_digits_and_symbols_are_written_out(written, language, said):
