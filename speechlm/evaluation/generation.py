@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass, field
 from speechlm.audio import Audio
 from speechlm.errors import InputError
 from speechlm.evaluation.cases import Case
+from speechlm.inference.activity import RATE
 from speechlm.inference.options import Options
 from speechlm.inference.pipeline import SpeechLM
 from speechlm.inference.results import Result
 from speechlm.progress import Progress, current_listener
 from speechlm.tasks import Tag
 
-_RATE = 16_000
 _WARM_UP_CASES, _WARM_UP_SECONDS = 3, 10
 
 
@@ -124,7 +124,7 @@ class Generator:
 
 def recording_rate(model: SpeechLM, tag: Tag) -> int:
     """A voice prompt needs the whole band of the output."""
-    return max(model.engine.sample_rate, _RATE) if tag.speaks else _RATE
+    return max(model.engine.sample_rate, RATE) if tag.speaks else RATE
 
 
 def _by_speaker(cases: Sequence[Case]) -> list[list[Case]]:

@@ -12,9 +12,8 @@ from speechlm.errors import InputError
 from speechlm.evaluation import latency
 from speechlm.evaluation.cases import Case
 from speechlm.evaluation.generation import Answer, Generator
-from speechlm.inference.activity import FRAME_SECONDS, detect
+from speechlm.inference.activity import FRAME_SECONDS, RATE, detect
 from speechlm.inference.live import Event, Policy, Stream
-from speechlm.inference.live.hearing import RATE
 from speechlm.inference.live.sources import word_chunks
 from speechlm.inference.options import Options
 from speechlm.inference.pipeline import SpeechLM

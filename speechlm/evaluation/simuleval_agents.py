@@ -9,6 +9,7 @@ from simuleval.data.segments import SpeechSegment
 
 import speechlm
 from speechlm.errors import TagError
+from speechlm.inference.activity import RATE
 from speechlm.inference.live import Event, Stream
 from speechlm.inference.live.policies import LATENCIES
 from speechlm.inference.live.sources import joined
@@ -22,7 +23,7 @@ class _StreamAgent(agents.GenericAgent):
             raise TagError(f"this agent turns {self.source_type} into {self.target_type}, and {tag} does not")
         self.model = speechlm.load(args.model, device=args.device)
         super().__init__(args)
-        self._open(16_000).warm_up()
+        self._open(RATE).warm_up()
 
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
@@ -39,7 +40,7 @@ class _StreamAgent(agents.GenericAgent):
         """It is called once for each segment, so the call for the last one writes everything that is left."""
         states, last = self.states, self.states.source_finished
         new, states.source = states.source, []
-        self._stream = self._stream or self._open(states.source_sample_rate or 16_000)
+        self._stream = self._stream or self._open(states.source_sample_rate or RATE)
         chunk = " ".join(new) if self.source_type == "text" else np.array(new, np.float32)
         if not isinstance(chunk, str) and chunk.ndim > 1:
             chunk = chunk.mean(1)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from speechlm.audio import Audio, Samples
+from speechlm.inference.activity import RATE
 
-RATE = 16_000
 _WORST_SIMILARITY, _WORST_MOS = 0.0, 1.0  # Resemblyzer's embeddings have no negative components
 
 

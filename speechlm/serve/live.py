@@ -9,6 +9,7 @@ import anyio
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter
 
+from speechlm.inference.activity import RATE
 from speechlm.inference.live import Stream
 from speechlm.inference.live.policies import WaitForEnd
 from speechlm.inference.live.sources import pcm_chunks
@@ -30,7 +31,7 @@ class _Opening(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     tag: Name
-    rate: Annotated[int, Field(ge=8000, le=192_000)] = 16_000
+    rate: Annotated[int, Field(ge=8000, le=192_000)] = RATE
     policy: Name | None = None
     latency: Name = "medium"
     voice: Name | None = None

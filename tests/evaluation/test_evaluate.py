@@ -1,6 +1,5 @@
 """The plumbing, around an engine that answers from a table."""
 
-import gc
 import json
 import sys
 import weakref
@@ -143,7 +142,6 @@ def test_outputs_are_not_kept_in_memory(model, monkeypatch):
         counts.append(len(alive))
 
     monkeypatch.setattr(listening.SpeechJudge, "judge", judge)
-    gc.collect()
     evaluate(model, "[TTS French]", [replace(ROW, audio=None)] * 100, batch_size=2)
     assert max(counts) <= 24
 

@@ -11,23 +11,19 @@ from speechlm.audio import Audio
 from speechlm.errors import OptionError, OutputError, TagError
 from speechlm.inference.cascade import translation
 from speechlm.inference.cascade.config import CascadeConfig
-from speechlm.inference.cascade.fillers import without_fillers
 from speechlm.inference.cascade.parts import Parts
-from speechlm.inference.cascade.punctuation import is_bare, punctuated
+from speechlm.inference.cascade.tidying import tidied
 from speechlm.inference.engine import Limits, Piece
 from speechlm.inference.options import Options
 from speechlm.inference.recognizer import RATE, WINDOW, Recognizer
-from speechlm.inference.results import Segment, Word
+from speechlm.inference.results import Segment
 from speechlm.inference.speaking import speak_texts
 from speechlm.inference.unified import UnifiedEngine
-from speechlm.inference.words import join_words, split_words
 from speechlm.languages import language_name
 from speechlm.runtime import Runtime
 from speechlm.storage.files import PathLike
-from speechlm.tasks import Tag
-from speechlm.text.normalize import plain
+from speechlm.tasks import VOICE_CONVERSION, Tag
 
-_VOICE_CONVERSION = Tag(("VC",))
 _SPOKEN_CHARACTERS = 250  # at a time, by a synthesizer
 _HOW = "name one that does in a cascade's YAML file"
 
@@ -43,7 +39,7 @@ class CascadeEngine:
         languages, known = self.parts.languages(), []
         asked = [Tag((task,), language) for task in ("ASR", "TTS") for language in languages]
         asked += [Tag((task,), *pair) for task in ("MT", "S2TT", "S2ST") for pair in permutations(languages, 2)]
-        for tag in (*asked, _VOICE_CONVERSION):
+        for tag in (*asked, VOICE_CONVERSION):
             with suppress(TagError):
                 known.append(self.chain(tag, Options()))
         return known
@@ -128,35 +124,7 @@ class CascadeEngine:
         recognizer = self.parts.recognizer(tag.source or "")
         assert recognizer
         heard = recognizer.model.hear(Tag(("ASR",), tag.source), pieces, options)
-        return [self._tidied(segment, piece, tag, recognizer) for segment, piece in zip(heard, pieces, strict=True)]
-
-    def _tidied(self, segment: Segment, piece: Piece, tag: Tag, recognizer: Recognizer) -> Segment:
-        """A transcript and its alternatives, without fillers if that is asked for, and with punctuation."""
-        language = tag.source or ""
-        given, bare = len(split_words(piece.prefix, language)), not recognizer.model.languages
-
-        def tidy(words: Sequence[Word]) -> Sequence[Word]:
-            if self.config.remove_fillers:
-                words = (*words[:given], *without_fillers(words[given:], language))
-            if tag.plain:
-                return [replace(word, text=part) for word in words for part in plain(word.text).split()]
-            if bare and is_bare(join_words([word.text for word in words[given:]], language)):
-                return punctuated(words, language, self.parts.punctuator(language), given)
-            return words
-
-        def text_of(words: Sequence[Word]) -> str:
-            return join_words([word.text for word in words], language)
-
-        words = tuple(tidy(segment.words))
-        others = [replace(a, text=text_of(tidy(_retimed(a.text, segment, language)))) for a in segment.alternatives[1:]]
-        return replace(
-            segment,
-            text=text_of(words),
-            transcript=text_of(words),
-            words=words,
-            alternatives=(*(replace(best, text=text_of(words)) for best in segment.alternatives[:1]), *others),
-            attended=tuple(word.end for word in words) if piece.attend else (),
-        )
+        return [tidied(self.parts, tag, segment, piece) for segment, piece in zip(heard, pieces, strict=True)]
 
     def _translate_speech(
         self, recognizer: Recognizer, chain: Tag, pieces: Sequence[Piece], options: Options
@@ -170,10 +138,8 @@ class CascadeEngine:
         heard = recognizer.model.hear(
             replace(chain, tasks=chain.tasks[: len(chain.tasks) - chain.speaks]), pieces, options
         )
-        tidied = (self._tidied(replace(segment, alternatives=()), Piece(""), chain, recognizer) for segment in heard)
-        return [
-            replace(s, transcript=s.transcript and t.text, words=t.words) for s, t in zip(heard, tidied, strict=True)
-        ]
+        tidy = (tidied(self.parts, chain, replace(segment, alternatives=()), Piece("")) for segment in heard)
+        return [replace(s, transcript=s.transcript and t.text, words=t.words) for s, t in zip(heard, tidy, strict=True)]
 
     def _translate_transcripts(
         self, translator: translation.Translator, chain: Tag, pieces: Sequence[Piece], options: Options
@@ -204,16 +170,10 @@ class CascadeEngine:
             if sound and piece.voice
         }
         if renderer and voiced:
-            converted = renderer.answer(_VOICE_CONVERSION, list(voiced.values()), Options(seed=options.seed))
+            converted = renderer.answer(VOICE_CONVERSION, list(voiced.values()), Options(seed=options.seed))
             for row, segment in zip(voiced, converted, strict=True):
                 sounds[row] = segment.audio
         return [Segment(text, audio=sound) for text, sound in zip(texts, sounds, strict=True)]
 
     def _at_own_rate(self, segment: Segment) -> Segment:
         return replace(segment, audio=segment.audio and segment.audio.resample(self.sample_rate))
-
-
-def _retimed(text: str, best: Segment, language: str) -> list[Word]:
-    """Another reading, on the times of the best one's words."""
-    words, times = split_words(text, language), best.words or (Word("", 0, 0),)
-    return [replace(times[index * len(times) // len(words)], text=word) for index, word in enumerate(words)]

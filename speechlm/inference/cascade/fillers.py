@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import regex
 
@@ -32,7 +33,6 @@ _STOP = regex.compile(r"(?<!\.)[.!?]\W*$(?<!\.\.)")
 def without_fillers(words: Sequence[Word], language: str) -> tuple[Word, ...]:
     if language in UNSPACED:
         return tuple(words)
-    numbers = {word for n in range(101) for word in plain(spoken(str(n), language)).split()}
     kept: list[Word] = []
     capital = False  # a dropped word began a sentence
     for word in words:
@@ -44,7 +44,7 @@ def without_fillers(words: Sequence[Word], language: str) -> tuple[Word, ...]:
             continue
         kept.append(_capitalized(word) if capital else word)
         capital = False
-        if length := _restart(kept, language, numbers):
+        if length := _restart(kept, language):
             first, again = kept[-2 * length], kept[-length]
             kept[-2 * length : -length or None] = []
             kept[-length] = _capitalized(again) if first.text[0].isupper() else again
@@ -56,14 +56,19 @@ def _is_name(word: Word, words: Sequence[Word]) -> bool:
     return word.text.isupper() and not all(other.text == other.text.upper() for other in words)
 
 
-def _restart(words: list[Word], language: str, numbers: set[str]) -> int:
+@cache
+def _number_words(language: str) -> set[str]:
+    return {word for number in range(101) for word in plain(spoken(str(number), language)).split()}
+
+
+def _restart(words: list[Word], language: str) -> int:
     """How many words at the end repeat those before them by accident."""
     for length in range(1, min(_LONGEST_RESTART, len(words) // 2) + 1):
         first, again = words[-2 * length : -length], words[-length:]
         said = [plain(word.text) for word in again]
         if said != [plain(word.text) for word in first] or any(_STOP.search(word.text) for word in first):
             continue
-        counted = any(not word.replace("'", "").isalpha() or word in numbers for word in said)
+        counted = any(not word.replace("'", "").isalpha() or word in _number_words(language) for word in said)
         is_name = again[0].text.istitle() and said[0].split("'")[0] != "i"
         if not (counted or is_name or (length == 1 and said[0] in _DOUBLED.get(language, said))):
             return length

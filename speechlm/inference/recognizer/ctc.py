@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from speechlm.inference import checks
 from speechlm.inference.engine import Piece
 from speechlm.inference.options import Options
 from speechlm.inference.results import Alternative, Segment, Word
-from speechlm.inference.words import join_words, split_words, word_slices
+from speechlm.inference.words import join_words, split_words, spread_words, word_slices
 from speechlm.runtime import Runtime
 from speechlm.storage.hub import Source
 from speechlm.storage.pretrained import load_ready, read_part
@@ -92,7 +91,5 @@ def _starting_with(prefix: str, words: list[Word], language: str) -> tuple[Word,
         return tuple(words)
     heard = [plain(join_words([word.text for word in words[:end]], language)) for end in range(len(words) + 1)]
     count = min(range(len(heard)), key=lambda end: Levenshtein.distance(heard[end], plain(prefix)))
-    given = split_words(prefix, language)
     start, end = (words[0].start, words[count - 1].end) if count else (0, 0)
-    times = np.linspace(start, end, len(given) + 1).round(3).tolist()
-    return (*(Word(text, *span) for text, span in zip(given, pairwise(times), strict=True)), *words[count:])
+    return (*spread_words(prefix, language, start, end), *words[count:])
