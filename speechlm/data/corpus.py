@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ class Corpus:
     test: Sequence[Path]
     plain_text: Mapping[str, Path]
     threshold: int = -1  # with no validation manifests, a training row is held out if its lot is no higher
+    left_out: frozenset[int] = frozenset()  # the lots of other rows that have a clip of those
     digests: tuple[str, str] = ("", "")  # of what is trained and validated on, and of what is tested on
     rows_count: int = 0
     clips: int = 0
@@ -72,7 +74,10 @@ class Corpus:
         return [path for path in self._sources(split) if path.is_dir()]
 
     def holds(self, split: str, row: Row) -> bool:
-        return split == "test" or bool(self.validation) or (lot(row) <= self.threshold) == (split == "validation")
+        if split == "test" or self.validation:
+            return True
+        own = lot(row)
+        return (own <= self.threshold) == (split == "validation") and own not in self.left_out
 
     def _sources(self, split: str) -> Sequence[Path]:
         return {"train": self.train, "validation": self.validation or self.train, "test": self.test}[split]
@@ -102,19 +107,28 @@ class Corpus:
                 counts.update(rows=1, clips=bool(row.audio) + bool(row.target_audio))
                 yield row
 
-        lots = heapq.nsmallest(_MOST_HELD_OUT, map(lot, counted(_read(self.train))))
-        threshold = -1 if self.validation else lots[min(len(lots), max(1, round(held_out * counts["rows"]))) - 1]
-        corpus = replace(self, threshold=threshold, rows_count=counts["rows"], clips=counts["clips"])
+        drawn = ((lot(row), row) for row in counted(_read(self.train)))
+        lowest = heapq.nsmallest(_MOST_HELD_OUT, drawn, key=itemgetter(0))
+        corpus = replace(self, rows_count=counts["rows"], clips=counts["clips"])
+        if not self.validation:
+            corpus = corpus._holding_out(lowest, max(1, round(held_out * counts["rows"])))
         if next(corpus.rows("train"), None) is None:
             raise InputError("no row is left to train on once some are held out: the data needs more sentences")
         if self.validation or self.test:
             refuse_overlap(corpus.rows("train"), self.scored())
-        digest.update(f"{threshold} {counts['rows']}".encode())
+        digest.update(" ".join(map(str, [corpus.threshold, counts["rows"], *sorted(corpus.left_out)])).encode())
         for row in itertools.chain(_read(self.validation), self.plain_rows("train"), self.plain_rows("validation")):
             digest.update(_identity(row))
         digest.update("".join(map(folder_digest, self.ready)).encode())
         tested = hashlib.sha256(b"".join(map(_identity, _read(self.test))))
         return replace(corpus, digests=(digest.hexdigest(), tested.hexdigest()))
+
+    def _holding_out(self, lowest: Sequence[tuple[int, Row]], count: int) -> "Corpus":
+        """A clip that is translated into two languages has two rows, and their lots may differ."""
+        threshold = lowest[:count][-1][0]
+        clips = {clip for own, row in lowest if own <= threshold for clip in _clips(row)}
+        sharing = (lot(row) for row in _read(self.train if clips else ()) if not clips.isdisjoint(_clips(row)))
+        return replace(self, threshold=threshold, left_out=frozenset(own for own in sharing if own > threshold))
 
     def profiles(self) -> Profiles:
         seen = Counter[str]()
@@ -142,6 +156,11 @@ def lot(row: Row) -> int:
     texts = [(half.language, plain(half.text)) for half in halves(row) if half.text]
     key = min(texts) if texts else (row.audio.name if row.audio else row.id, row.start)
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=8).digest())
+
+
+def _clips(row: Row) -> list[tuple[Path, float, float | None]]:
+    spans = ((row.audio, row.start or 0, row.end), (row.target_audio, 0, None))
+    return [(path, start, end) for path, start, end in spans if path]
 
 
 def _identity(row: Row) -> bytes:

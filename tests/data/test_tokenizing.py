@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
@@ -73,3 +75,12 @@ def test_held_out_rows_share_no_sentence_with_training(tmp_path):
     corpus = Corpus([tmp_path / "a.jsonl"], [], [], {}).surveyed(0.1)
     train, held_out = ([row.text.lower() for row in corpus.rows(split)] for split in ("train", "validation"))
     assert (len(train), len(held_out)) == (90, 10) and not set(train) & set(held_out)
+
+
+def test_a_held_out_clip_is_not_trained_on_with_another_translation(tmp_path):
+    heard = [Row("en", audio=tmp_path / f"{n}.wav", text=f"Sentence {n}") for n in range(50)]
+    german = [replace(row, target_language="de", target_text=f"Satz {n}") for n, row in enumerate(heard)]
+    write_manifest([*heard, *german], tmp_path / "a.jsonl")
+    corpus = Corpus([tmp_path / "a.jsonl"], [], [], {}).surveyed(0.1)
+    train, held_out = ([row.audio for row in corpus.rows(split)] for split in ("train", "validation"))
+    assert len(held_out) == 10 and sorted(train) == sorted(2 * [r.audio for r in heard if r.audio not in held_out])
