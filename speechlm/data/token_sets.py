@@ -28,7 +28,8 @@ _SIDE = {
     "codes": _NUMBERS,
 }
 _PREFIXES = ("", "target_")
-_COLUMNS = [prefix + name for prefix in _PREFIXES for name in _SIDE]
+_SCHEMA = pa.schema([(prefix + name, kind) for prefix in _PREFIXES for name, kind in _SIDE.items()])
+_COLUMNS = _SCHEMA.names
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ class TokenSet:
         self._tables = [open_table(path, fingerprint) for paths in shards for path in paths]
         self._headers = list(map(table_header, self._tables))
         self._ends = np.cumsum([0, *(2 * len(table) for table in self._tables)])
-        self.header = self._headers[0] if self._tables else Header(fingerprint)
+        self._whole = pa.concat_tables([_SCHEMA.empty_table(), *self._tables])  # with no copy made
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TokenSet, self._arguments  # a worker process maps the files again, and is not sent their contents
@@ -136,7 +137,7 @@ class TokenSet:
 
     def labels(self, name: str) -> tuple[NDArray[np.int32], list[str]]:
         """For every side, the number of its language or speaker, or -1; and the names in the order of the numbers."""
-        found = {value for t in self._tables for p in _PREFIXES for value in pc.unique(t[p + name]).to_pylist()}
+        found = {value for prefix in _PREFIXES for value in pc.unique(self._whole[prefix + name]).to_pylist()}
         names = sorted(found - {None})
         known = pa.array(names, pa.string())
         return self._by_side(name, lambda column: pc.index_in(column, known).fill_null(-1).to_numpy(), np.int32), names
@@ -146,8 +147,7 @@ class TokenSet:
             yield from json.loads(table.schema.metadata[b"problems"])
 
     def _by_side(self, name: str, convert: Any, dtype: Any) -> Any:
-        shards = [np.stack([convert(t[prefix + name]) for prefix in _PREFIXES], 1).ravel() for t in self._tables]
-        return np.concatenate([np.zeros(0, dtype), *shards]).astype(dtype, copy=False)
+        return np.stack([convert(self._whole[prefix + name]) for prefix in _PREFIXES], 1).ravel().astype(dtype)
 
 
 def text_rows(folder: Path) -> Iterator[Row]:
@@ -198,8 +198,11 @@ def _read(path: Path, columns: Sequence[str] = _COLUMNS) -> Any:
         with pa.memory_map(str(path)) as file:
             table = pa.ipc.open_file(file).read_all().select(columns)
         header = table_header(table)
-    except (OSError, pa.ArrowException, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, so delete its folder to have it made again: {cause(error)}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {cause(error)}") from error
+    except (pa.ArrowException, KeyError, TypeError) as error:
+        remedy = "if a training stage made it, delete that stage's folder"
+        raise InputError(f"{path} is damaged or of another kind ({cause(error)}); {remedy}") from error
     if header.format != FORMAT:
         raise InputError(f"{path} has format {header.format}, and this release reads {FORMAT}; upgrade speechlm")
     return table

@@ -167,7 +167,7 @@ class Filler:
 
 def _token_maker(plan: Plan, runtime: Runtime) -> "TokenMaker":
     if not find_spec("pyarrow"):
-        raise OptionError("token sets need pyarrow: pip install 'speechlm[train]'")
+        raise OptionError('token sets need pyarrow: pip install ".[train]"')
     from speechlm.synthesis.tokens import TokenMaker
 
     return TokenMaker(Model(plan.tokens, runtime).tokenizer, plan)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from speechlm.data.manifest import COLUMNS, Row
+from speechlm.inference.cascade.config import names_cascade
 from speechlm.model import STARTER
 from speechlm.storage.files import folder_digest
 
@@ -31,6 +32,8 @@ def rows_digest(rows: Iterable[Row]) -> str:
 
 def weights(name: str, description: dict[str, Any]) -> dict[str, Any]:
     """A folder or file counts by its contents, since a model is often trained again in the same place."""
+    if name == "kokoro" or (name == "cascade" and names_cascade(name)):  # even if a folder has that name
+        return _portable(description)
     path = STARTER if name == "starter" else Path(name.removeprefix("kokoro:").removeprefix("piper:")).expanduser()
     if path.is_file():
         return _portable(description) | {"digest": hashlib.sha256(path.read_bytes()).hexdigest()[:24]}

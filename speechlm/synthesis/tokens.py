@@ -1,9 +1,7 @@
 """Drafts as one shard of a token set, with no sound file in between."""
 
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +24,6 @@ _HALVES = (SOURCE, TARGET)
 class TokenMaker:
     def __init__(self, tokenizer: SpeechTokenizer, plan: Plan) -> None:
         self.tokenizer, self.plan = tokenizer, plan
-        self._reading = threading.Lock()  # or each thread would decode the same long recording for its own span
         self.bank = word_bank(Path(plan.splice), tokenizer) if plan.splice else None
 
     def require(self, language: str) -> None:
@@ -52,8 +49,7 @@ class TokenMaker:
         """The clip, then its altered copies."""
         clip = None
         try:
-            with nullcontext() if half.audio in draft.sounds else self._reading:
-                clip = draft.sound(half, SAMPLE_RATE)
+            clip = draft.sound(half, SAMPLE_RATE)
             self.tokenizer.check_length(len(clip.samples))
         except AudioError as error:
             draft.drop("too long" if clip else "unreadable", error)

@@ -1,10 +1,4 @@
-"""Speech for any amount of text with no sound made: its units are spliced from the words of real clips.
-
-    bank = word_bank(Path("speech.jsonl"), model.tokenizer)    # once; `bank.write(path)` keeps it
-    side = with_spliced_units(Side("en", "Any text."), bank, numpy.random.default_rng(0))
-
-Such sides go into a token set by `write_shard`, under `Header(tokenizer.fingerprint(), tokenizer.config.levels)`.
-"""
+"""Speech for any amount of text with no sound made: its units are spliced from the words of real clips."""
 
 import tempfile
 from dataclasses import dataclass, replace

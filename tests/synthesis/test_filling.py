@@ -133,6 +133,10 @@ def test_shares_and_busy_shards_are_left_to_others_and_the_last_joins_them(cli, 
     assert Path("out/manifest.jsonl").read_text() == Path("whole/manifest.jsonl").read_text()
 
 
+def test_an_output_named_after_its_synthesizer_resumes(cli, synthesizer):
+    assert [cli("synthesize", *PAIRS, "-o", "kokoro").status for _ in range(2)] == [0, 0]
+
+
 def test_other_settings_another_input_and_other_peoples_folders_are_refused(cli, synthesizer):
     cli("synthesize", *PAIRS, "--shard", "0/2", "--shard-rows", 2, "-o", "out")
     refusals = [cli("synthesize", *PAIRS, "--seed", 1, "-o", "out"), cli("synthesize", *PAIRS, "-o", ".")]

@@ -73,6 +73,8 @@ def test_a_saved_bank_says_the_same_and_refuses_another_tokenizer(tmp_path):
         WordBank.read(path, "g")
     with pytest.raises(InputError, match="is damaged"):
         TokenSet(tmp_path, "f")
+    with pytest.raises(InputError, match="cannot read"):
+        WordBank.read(tmp_path / "gone.arrow", "f")
 
 
 def test_spliced_speech_is_heard_and_never_written(tmp_path):
