@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from speechlm.audio import Audio, Samples
-from speechlm.storage.settings import Settings, Share
+from speechlm.storage.settings import Many, Settings, Share
 
 
 class Augmentation(Settings):
@@ -16,7 +16,7 @@ class Augmentation(Settings):
     reverberation: Share = 0.3
     filtering: Share = 0  # the share of copies that sound as through a cheap microphone
     # Each clip is also a new speaker's, with its pitch, formants and pace multiplied by each of these.
-    voices: tuple[Annotated[float, Field(ge=0.7, le=1.4)], ...] = ()
+    voices: Annotated[tuple[Annotated[float, Field(ge=0.7, le=1.4)], ...], Many] = ()
 
 
 def shifted(audio: Audio, factor: float) -> Audio:

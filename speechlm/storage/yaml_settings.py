@@ -41,6 +41,8 @@ def read_settings(kind: type[Model], path: PathLike, overrides: Sequence[str] = 
 def _anchored(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_anchored, value))
+    if isinstance(value, dict):
+        return {key: _anchored(item) for key, item in value.items()}
     return str(Path(value).absolute()) if isinstance(value, str) and value.startswith(("./", "../")) else value
 
 
@@ -61,7 +63,12 @@ def _parse(text: str, name: str) -> Any:
             if (spelt := _key(str(key.value))) in mapping:
                 raise OptionError(f"{name}:{key.start_mark.line + 1}: the key {spelt} is given twice")
             mapping[spelt] = convert(value)
-        return {**mapping.pop("<<", {}), **mapping}
+        merged = mapping.pop("<<", [])
+        for section in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(section, dict):
+                raise OptionError(f"{name}:{node.start_mark.line + 1}: << merges sections, as in `<<: *name`")
+            mapping = section | mapping
+        return mapping
 
     try:
         return convert(yaml.compose(text, yaml.BaseLoader))

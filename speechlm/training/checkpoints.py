@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from torch import Tensor
+from torch import nn
 
 from speechlm.errors import TrainingError
 from speechlm.storage.files import staged
@@ -26,10 +26,15 @@ class Position(Settings):
     best_loss: float | None = None
 
 
+def _aliases(module: nn.Module) -> dict[str, str]:
+    """For each later name of a tied weight, its first."""
+    first = {parameter: name for name, parameter in module.named_parameters()}
+    return {name: first[p] for name, p in module.named_parameters(remove_duplicate=False) if name != first[p]}
+
+
 class Checkpoints:
-    def __init__(self, folder: Path, cluster: Cluster, aliases: dict[str, str]) -> None:
-        """`aliases` has the later names of tied weights, and the first name of each."""
-        self.folder, self._cluster, self._aliases = folder, cluster, aliases
+    def __init__(self, folder: Path, cluster: Cluster, module: nn.Module) -> None:
+        self.folder, self._cluster, self._aliases = folder, cluster, _aliases(module)
 
     def _saved(self) -> list[Path]:
         return sorted(self.folder.glob("step-" + "[0-9]" * 9))
@@ -71,7 +76,7 @@ class Checkpoints:
         cluster.on_each(write)
         cluster.on_first(publish)
 
-    def keep_best(self, state: dict[str, Tensor]) -> None:
+    def keep_best(self, state: State) -> None:
         with staged(self.folder / "best.safetensors") as draft:
             write_state({name: tensor for name, tensor in state.items() if name not in self._aliases}, draft)
 

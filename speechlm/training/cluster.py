@@ -65,9 +65,6 @@ class Cluster:
         """What a checkpoint's form depends on. Without DeepSpeed, every process holds all of it."""
         return f"ZeRO-{self.zero_stage} on {self.size} processes" if self.deepspeed else "no DeepSpeed"
 
-    def wait(self) -> None:
-        self.accelerator.wait_for_everyone()
-
     def total(self, values: Any) -> Tensor:
         return self.accelerator.reduce(torch.as_tensor(values, dtype=torch.float64, device=self.device), "sum").cpu()
 

@@ -22,12 +22,12 @@ from speechlm.data.mixture import PLAIN_TEXT
 from speechlm.data.sources import DatasetSource
 from speechlm.inference.synthesizers import names_synthesizer
 from speechlm.languages import language_code
-from speechlm.storage.settings import Settings, Share
+from speechlm.storage.settings import Many, Settings, Share, from_folder, located
 from speechlm.tasks import parse_chain, parse_tag
 
 
 def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
-    return ((info.context or {}).get("folder", Path()) / path.expanduser()).resolve()
+    return from_folder(path, info).resolve()
 
 
 def _folder_or_name(name: str, info: ValidationInfo) -> str:
@@ -41,15 +41,9 @@ def _local_dataset(source: DatasetSource, info: ValidationInfo) -> DatasetSource
 
 
 def _synthesizer(name: str, info: ValidationInfo) -> str:
-    kind, _, detail = name.partition(":")
     if not names_synthesizer(name):
         raise ValueError("give kokoro, kokoro:FOLDER or piper:VOICE")
-    path = _from_config_folder(Path(detail), info)
-    return f"{kind}:{path}" if detail and path.exists() else name
-
-
-def _one_or_many(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    return located(name, info, ("kokoro", "piper"))
 
 
 def _whole_number(value: Any) -> Any:
@@ -57,7 +51,6 @@ def _whole_number(value: Any) -> Any:
     return float(value) if isinstance(value, str) and "e" in value.lower() and value[0].isdigit() else value
 
 
-Many = BeforeValidator(_one_or_many)
 File = Annotated[Path, AfterValidator(_from_config_folder)]
 Pretrained = Annotated[str, AfterValidator(_folder_or_name)]
 Language = Annotated[str, AfterValidator(language_code)]

@@ -8,6 +8,7 @@ from speechlm.data.corpus import halves
 from speechlm.errors import AudioError, InputError
 from speechlm.runtime import Runtime
 from speechlm.tokenizers.config import SAMPLE_RATE
+from speechlm.training.checks import fetch_parts, refuse_mistakes
 from speechlm.training.config import Config, DecoderStage
 from speechlm.training.pipeline import read_corpus
 from speechlm.training.project import Project
@@ -43,7 +44,8 @@ def device_memory(shape: Shape, row_tokens: int, zero: int, devices: int, *, che
 
 def check(config: Config) -> list[str]:
     project = Project(config, read_corpus(config), Runtime("cpu", "fp32"))
-    project.check()
+    refuse_mistakes(project)
+    fetch_parts(project)
     corpus, stage = project.corpus, project.tokenizer_stage
     seconds, problems = _sample_clips(project)
     speech = tokenizer.plan(stage) if stage else project.tokenizer and project.tokenizer.config
@@ -51,9 +53,8 @@ def check(config: Config) -> list[str]:
         _ = project.tokenizer.encoder
     codec = renderer_codec(project)
     shape = _shape(starting_point(project, speech.size if speech else 1)[0], config.decoder)
-    disk = (
-        200 * corpus.rows_count + 8 * shape.weights + 24 * shape.trained
-    )  # two checkpoints exist while one is written
+    # Two checkpoints exist while one is written.
+    disk = 200 * corpus.rows_count + 8 * shape.weights + 24 * shape.trained
     if speech:
         rows = config.synthesis.rows if config.synthesis else 0
         codes = codec.frame_rate * codec.levels if codec else 0

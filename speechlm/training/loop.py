@@ -4,73 +4,29 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from speechlm.data.mixture import Draw, Mixture
-from speechlm.data.packing import Batch, split_evenly
+from speechlm.data.packing import split_evenly
 from speechlm.errors import Interrupted, TrainingError
 from speechlm.storage.weights import State
 from speechlm.training.checkpoints import Checkpoints
 from speechlm.training.cluster import MOST_GRADIENT, Cluster
 from speechlm.training.config import Schedule
+from speechlm.training.feeding import Feed, own_steps
 from speechlm.training.journal import Journal, log, peak_operations
+from speechlm.training.learners.contract import Learner
+from speechlm.training.optimizers import learning_rate, optimizers_for
 
-_FINAL_RATE = 0.05  # of the peak learning rate
-_MOST_OBLONG = 8  # a matrix with sides further apart than this is a head or an input
-
-
-class Learner(nn.Module):
-    """A part under training. Its `forward(batch)` gives, as tensors:
-
-    `objective`, the sum to be minimized; and `sums` and `counts`, with one entry for each of `names`.
-    Items have a `size`, in positions.
-    """
-
-    names: Sequence[str]
-
-    def collate(self, items: Sequence[Any]) -> Batch:
-        raise NotImplementedError
-
-    def targets(self, item: Any) -> float:
-        """The item's share of what the objective is divided by."""
-        raise NotImplementedError
-
-    def operations(self, item: Any) -> float:
-        """Of the matrix products in its forward and backward passes."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class Feed:
-    """Where items come from. `make` gives None for one that cannot be used."""
-
-    mixture: Mixture[Any]
-    make: Callable[[Draw[Any]], Any]
-
-    def items(self, draws: Sequence[Draw[Any]]) -> list[Any]:
-        return [item for item in map(self.make, draws) if item is not None]
-
-
-@dataclass(frozen=True)
-class _Steps(Dataset[list[Any]]):
-    """One process's items for each step."""
-
-    feed: Feed
-    batch: int
-    rank: int
-    processes: int
-
-    def __getitem__(self, step: int) -> list[Any]:
-        draws = self.feed.mixture.draws(step * self.batch, self.batch)
-        return self.feed.items(draws[(self.rank + step) % self.processes :: self.processes])
+# cuDNN's attention builds a plan for each new shape, and nearly every batch has new ones.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -98,8 +54,11 @@ def train(
     """
     run = _Run(name, learner, feeds, schedule, folder, cluster, watcher)
     try:
-        with _catching_stops() as stopping:
-            run.to_the_end(stopping)
+        steps = own_steps(run.feed, schedule, cluster, run.position.step)
+        with _catching_stops() as stopping, sdpa_kernel(_ATTENTION), steps as items:
+            run.to_the_end(items, stopping)
+    except torch.OutOfMemoryError as error:
+        raise TrainingError(f"the GPU's memory ran out; lower the {name}'s row_tokens and run again") from error
     finally:
         run.close()
     return run.checkpoints.best() if cluster.first else {}
@@ -117,33 +76,6 @@ def _catching_stops() -> Iterator[threading.Event]:
         yield stopping
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-def _ignore_stops(_worker: int) -> None:
-    """A scheduler signals the whole job, and workers must outlive the checkpoint."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-
-
-def _optimizers(module: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """Muon is for the inner matrices. Embeddings, heads, convolutions and vectors always go to AdamW."""
-    linear = [layer.weight for layer in module.modules() if isinstance(layer, nn.Linear)]
-    inner = {p for p in linear if schedule.optimizer == "muon" and max(p.shape) <= _MOST_OBLONG * min(p.shape)}
-    inner -= {layer.weight for layer in module.modules() if isinstance(layer, nn.Embedding)}
-    trained, rate = [p for p in module.parameters() if p.requires_grad], schedule.learning_rate
-    groups = [
-        {"params": [p for p in trained if p.dim() > 1 and p not in inner], "weight_decay": schedule.weight_decay},
-        {"params": [p for p in trained if p.dim() <= 1], "weight_decay": 0.0},
-    ]
-    adamw = torch.optim.AdamW([group for group in groups if group["params"]], rate, (0.9, 0.95), fused=True)
-    if not (matrices := [p for p in trained if p in inner]):
-        return [adamw]
-    return [adamw, torch.optim.Muon(matrices, rate, schedule.weight_decay, adjust_lr_fn="match_rms_adamw")]
-
-
-def _aliases(module: nn.Module) -> dict[str, str]:
-    """For each later name of a tied weight, its first."""
-    first = {parameter: name for name, parameter in module.named_parameters()}
-    return {name: first[p] for name, p in module.named_parameters(remove_duplicate=False) if name != first[p]}
 
 
 class _Run:
@@ -167,8 +99,8 @@ class _Run:
         if not self.filler:
             raise TrainingError(f"there is no example to train the {name} on")
         folder.mkdir(parents=True, exist_ok=True)
-        self.checkpoints = Checkpoints(folder, cluster, _aliases(learner))
-        optimizers = _optimizers(learner.to(cluster.device) if not cluster.deepspeed else learner, schedule)
+        self.checkpoints = Checkpoints(folder, cluster, learner)
+        optimizers = optimizers_for(learner.to(cluster.device) if not cluster.deepspeed else learner, schedule)
         self.model, *self.optimizers = cluster.prepare(learner, optimizers)
         self.position = self.checkpoints.resume()
         self.journal = Journal(folder, name, self.position.step) if cluster.first else None
@@ -186,19 +118,11 @@ class _Run:
         pairs = ((at.step, limits.steps), (at.tokens, limits.tokens), (at.seconds / 60, limits.minutes))
         return min(1.0, max(value / limit for value, limit in pairs if limit))
 
-    def to_the_end(self, stopping: threading.Event) -> None:
+    def to_the_end(self, steps: Iterator[list[Any]], stopping: threading.Event) -> None:
         cluster, schedule = self.cluster, self.schedule
         if not self.position.step:
             self.validate()
-        steps: Any = DataLoader(
-            _Steps(self.feed, schedule.batch, cluster.rank, cluster.size),
-            batch_size=None,
-            sampler=range(self.position.step, 1 << 40),
-            collate_fn=list,
-            num_workers=schedule.workers,
-            worker_init_fn=_ignore_stops,
-        )
-        steps, saved_at, before = iter(steps), self.position.seconds, time.perf_counter()
+        saved_at, before = self.position.seconds, time.perf_counter()
         while self.done() < 1:
             outcome = self.step(next(steps))
             # One clock decides for all processes, so that they stop and save at the same step.
@@ -214,13 +138,9 @@ class _Run:
             before = time.perf_counter()
 
     def step(self, items: list[Any]) -> _Pass:
-        accelerator, schedule = self.cluster.accelerator, self.schedule
-        # Warmup counts the step under way, which would otherwise have a rate of zero.
-        done, step = self.done(), self.position.step
-        ahead = done * (step + 1) / step if step else 1 / (schedule.steps or 1000)
-        rate = min(1, ahead / (schedule.warmup or ahead)) * (1 - (1 - _FINAL_RATE) * math.sin(done * math.pi / 2) ** 2)
+        accelerator, step = self.cluster.accelerator, self.position.step
         for group in (group for optimizer in self.optimizers for group in optimizer.param_groups):
-            group["lr"] = rate * schedule.learning_rate
+            group["lr"] = learning_rate(self.schedule, step, self.done())
         torch.manual_seed(step * self.cluster.size + self.cluster.rank)  # for dropout
         self.model.train()
         outcome = self.passes(items, learn=True)

@@ -14,6 +14,7 @@ from speechlm.data.corpus import Corpus
 from speechlm.data.sources import DatasetSource, dataset_manifest, skipped_rows
 from speechlm.errors import OptionError, OutputError, TrainingError, cause
 from speechlm.storage.files import write_file
+from speechlm.training.checks import fetch_parts, refuse_mistakes
 from speechlm.training.cluster import Cluster
 from speechlm.training.config import STAGES, Config
 from speechlm.training.journal import log
@@ -43,7 +44,10 @@ def read_corpus(config: Config) -> Corpus:
 
     data = config.data
     train, validation, test = (list(map(manifest, split)) for split in (data.train, data.validation, data.test))
-    return Corpus(train, validation, test, data.plain_text).surveyed(data.held_out)
+    corpus = Corpus(train, validation, test, data.plain_text).surveyed(data.held_out)
+    if corpus.left_out:
+        log.info("%d sentences are left out of training for having the clip of a held-out row", len(corpus.left_out))
+    return corpus
 
 
 def train(config: Config, only: Sequence[str] = ()) -> Path | None:
@@ -52,12 +56,12 @@ def train(config: Config, only: Sequence[str] = ()) -> Path | None:
     if not cluster.first:
         log.setLevel(logging.CRITICAL)
     project = Project(config, cluster.on_first(lambda: read_corpus(config)), cluster.runtime)
-    cluster.on_first(project.check)
+    cluster.on_first(lambda: refuse_mistakes(project))
     if cluster.deepspeed and any(schedule.optimizer == "muon" for schedule in project.schedules):
         raise OptionError("Muon needs whole matrices, which DeepSpeed shards; set optimizer: adamw")
     if absent := [stage for stage in only if stage not in project.folders]:
         raise OptionError(f"this config has no {absent[0]} stage; its stages are {', '.join(project.folders)}")
-    cluster.on_each(project.fetch)
+    cluster.on_each(lambda: fetch_parts(project))
     with _alone_in(config.output, cluster):
         for stage in project.folders:
             finished = cluster.on_first(lambda: [name for name in project.folders if project.finished(name)])

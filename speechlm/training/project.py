@@ -16,12 +16,11 @@ from typing import Any
 
 from speechlm.data.corpus import Corpus
 from speechlm.data.token_sets import TokenSet
-from speechlm.errors import InputError, OptionError, cause
+from speechlm.errors import InputError, cause
 from speechlm.inference.synthesizers import Synthesizer, load_synthesizer
 from speechlm.model import Model
 from speechlm.runtime import Runtime
 from speechlm.storage.files import folder_digest, staged
-from speechlm.storage.hub import TEXT_FILES, WEIGHT_FILES, Source
 from speechlm.storage.settings import Settings
 from speechlm.tasks import Tag
 from speechlm.tokenizers.tokenizer import SpeechTokenizer
@@ -93,7 +92,7 @@ class Project:
     @cached_property
     def renderer_stage(self) -> RendererStage | None:
         speaks = any(weight and Tag(tuple(chain.split())).speaks for chain, weight in self.config.decoder.tasks.items())
-        needed = speaks and self.has_sound and not self._kept("renderer")
+        needed = speaks and self.has_sound and not self.kept("renderer")
         return self.config.renderer or (RendererStage() if needed else None)
 
     @property
@@ -113,50 +112,9 @@ class Project:
     def continues_decoder(self) -> bool:
         return self.base is not None and self.config.decoder.backbone is None and not self.config.decoder.scratch
 
-    def _kept(self, part: str) -> Path | None:
+    def kept(self, part: str) -> Path | None:
         """A renderer knows only the units of its own tokenizer, so it goes when that does."""
         return self.base.folder / part if self.base and self.base.has(part) and not self.tokenizer_stage else None
-
-    def check(self) -> None:
-        """Refuse what would otherwise fail after the first stages had run."""
-        config, output = self.config, self.config.output / "model"
-        if self.base and self.base.folder == output.resolve():
-            raise OptionError(f"start_from is {output}, which this run would replace; choose another output")
-        if output.exists() and not (output / FINISHED).exists():
-            raise OptionError(f"{output} was not made by speechlm train, and would be replaced; choose another output")
-        if (config.tokenizer or config.renderer) and not self.has_sound:
-            raise OptionError("a tokenizer or a renderer needs sound to train on, and no training row has audio")
-        kept = self.tokenizer if self._kept("tokenizer") else None
-        levels = kept.config.levels if kept else self.tokenizer_stage.levels if self.tokenizer_stage else 1
-        if config.decoder.input_levels > levels:
-            raise OptionError(f"decoder.input_levels is {config.decoder.input_levels}, but the tokenizer has {levels}")
-        if config.synthesis and not config.data.text:
-            raise OptionError("synthesis speaks rows of data.text, and there is none")
-        if config.decoder.imitate == "synthesis" and not config.synthesis:
-            raise OptionError("decoder.imitate is synthesis, and the config has no synthesis section")
-        projection = self.tokenizer_stage.projection if self.tokenizer_stage else kept and kept.config.projection
-        if config.decoder.spliced and not (projection and (self.has_sound or self.corpus.ready)):
-            raise OptionError("decoder.spliced needs speech to cut words from, and a tokenizer with a projection")
-        if config.decoder.unit_embeddings == "mapped" and not (kept or self.tokenizer_stage):
-            raise OptionError("decoder.unit_embeddings is mapped, and there is no tokenizer whose centroids to map")
-        fitted = not self.tokenizer_stage or self.finished("tokenizer")
-        TokenSet(self.corpus.ready, self.fingerprint if fitted else None)  # which refuses another tokenizer's units
-        if config.renderer and config.renderer.voice and not config.renderer.voice.is_file():
-            raise OptionError(f"renderer.voice: there is no file {config.renderer.voice}")
-
-    def fetch(self) -> None:
-        """Download what the unfinished stages start from, so that a wrong name stops the run at once."""
-        _ = self.synthesizer
-        names = {
-            "tokenizer": self.tokenizer_stage and self.tokenizer_stage.encoder,
-            "renderer": self.renderer_stage and self.renderer_stage.codec,
-            "decoder": not self.continues_decoder and (self.config.decoder.backbone or DEFAULT_BACKBONE),
-        }
-        for stage, name in names.items():
-            if name and not self.finished(stage):
-                Source(name=name).folder(
-                    TEXT_FILES if stage == "decoder" and self.config.decoder.scratch else WEIGHT_FILES
-                )
 
     @cached_property
     def folders(self) -> dict[str, Path]:
@@ -165,7 +123,7 @@ class Project:
         text, synthesis, codec = self._text_key(), config.synthesis, self.projection_codec
         # What a config does not have is left out, so that its hashes are those from before there was such a key.
         common = (data, config.seed, config.precision, *([text, synthesis.voices] if synthesis else []))
-        kept_units = self._kept("tokenizer") and self.base and self.base.config.fingerprints
+        kept_units = self.kept("tokenizer") and self.base and self.base.config.fingerprints
         tokenizer = _key(*common, self.tokenizer_stage, kept_units, *filter(None, [codec]))
         speech = [synthesis.minutes, synthesis.augment] if synthesis else []
         units = _key(tokenizer, config.data.augment, *speech)
@@ -179,7 +137,7 @@ class Project:
             "decoder": _key(units, config.decoder, start, *filter(None, [text])),
             "renderer": renderer and _key(tokenizer, renderer, *speech, *shifts),
         }
-        kept = self._kept("renderer")
+        kept = self.kept("renderer")
         keys["model"] = _key(keys["decoder"], keys["renderer"] or (kept and folder_digest(kept)))
         keys["evaluate"] = config.evaluate and _key(keys["model"], config.evaluate, self.corpus.digests[1])
         return {name: config.output / f"{name}-{key}" for name, key in keys.items() if key}
@@ -191,7 +149,7 @@ class Project:
             return None
         if synthesis := config.synthesis:
             kind, _, detail = synthesis.synthesizer.partition(":")
-            script = [kind, Path(detail).name, synthesis.rows, synthesis.characters, config.seed]
+            script = [kind, detail and Path(detail).resolve().name, synthesis.rows, synthesis.characters, config.seed]
         scored = [(row.text, row.target_text) for row in self.corpus.scored()]
         return _key(list(map(_file_digest, config.data.text)), config.data.held_out, scored, script)
 
@@ -200,11 +158,11 @@ class Project:
 
     def part(self, name: str) -> Path | None:
         """The folder that the model's tokenizer, decoder or renderer comes from."""
-        return self.folders[name] / PART if name in self.folders else self._kept(name)
+        return self.folders[name] / PART if name in self.folders else self.kept(name)
 
     @cached_property
     def tokenizer(self) -> SpeechTokenizer | None:
-        folder = self.folders["tokenizer"] / PART if self.tokenizer_stage else self._kept("tokenizer")
+        folder = self.folders["tokenizer"] / PART if self.tokenizer_stage else self.kept("tokenizer")
         return SpeechTokenizer.load(folder, self.runtime) if folder else None
 
     @cached_property

@@ -33,6 +33,8 @@ def test_the_shipped_configs_are_valid(path):
         "# A title\n---\n" + CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("learning_rate", "Learning-Rate").replace("data", "DATA").replace("ASR S2TT", "asr ast"),
         CLEAN + "precision: Auto\n",
+        CLEAN.replace("a.jsonl", "a.jsonl\n  test:"),
+        CLEAN.replace("learning_rate: 1e-4", "<<: [{learning_rate: 1e-4}, {learning_rate: 1}]"),
         CLEAN.replace("1e-4", '"0.0001"').replace("a.jsonl", "[a.jsonl]"),
     ],
 )
@@ -48,6 +50,13 @@ def test_paths_defaults_and_overrides(read, tmp_path):
     assert config.data.plain_text == {"no": tmp_path / "norsk.txt"}
     training = config.decoder.training
     assert (training.batch, training.learning_rate, training.steps, config.renderer.levels) == (8, 1e-4, 2000, 4)
+
+
+def test_paths_inside_a_section_or_a_name(read, tmp_path):
+    (tmp_path / "voices").mkdir()
+    config = read(CLEAN, "data={train: ./b.jsonl}", "synthesis.synthesizer=kokoro:voices")
+    assert config.data.train == (Path("b.jsonl").resolve(),)
+    assert config.synthesis.synthesizer == f"kokoro:{tmp_path}/voices"
 
 
 def test_a_local_dataset_is_found_beside_the_config(read, tmp_path):

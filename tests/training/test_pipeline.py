@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import speechlm
 from speechlm.data.examples import ExampleOptions
 from speechlm.data.manifest import Row, read_manifest, write_manifest
+from speechlm.data.token_sets import TokenSet
+from speechlm.model import Model
 from speechlm.synthesis import splicing
 from speechlm.training import project
 from speechlm.training.learners.decoder import DecoderLearner
@@ -151,7 +154,7 @@ def test_the_starters_recipe_runs_on_tiny_parts_with_its_text_stage_made_elsewhe
     write_manifest([Row("en", text="a cab 7 bob")], "test.jsonl")
     parts, brief = trained.parent, "{steps: 3, batch: 24, validations: 1, validation_examples: 2, workers: 0}"
     changes = f"""data.train={parts}/data/train.jsonl data.test=./test.jsonl data.held_out=0.2 precision=fp32
-        synthesis.synthesizer=kokoro synthesis.rows=6 tokenizer.encoder={parts}/encoder tokenizer.size=16
+        synthesis.synthesizer=piper:a synthesis.rows=6 tokenizer.encoder={parts}/encoder tokenizer.size=16
         tokenizer.layers=3 tokenizer.projection.width=16 decoder.backbone={parts}/backbone renderer.codec={parts}/codec
         renderer.levels=3 renderer.width=16 renderer.heads=2 renderer.blocks=1 evaluate=null""".split()
     changes += [f"{part}.training={brief}" for part in ("tokenizer.projection", "decoder", "renderer")]
@@ -166,9 +169,10 @@ def test_the_starters_recipe_runs_on_tiny_parts_with_its_text_stage_made_elsewhe
     run = tmp_path / "moved-here"
     assert {"ctc", "codec"} <= entries(run, "train", "tokenizer-*/projection")[0].keys()
     assert "decoder: [TTS French] from 6 rows" in done.errors
-    assert (
-        "decoder: [S2TT French English] from 75 rows" in done.errors
-    )  # 10 real ones in 3 voices, 6 spoken, 39 spliced
+    # 10 real ones in 3 voices, 6 spoken, 39 spliced
+    assert "decoder: [S2TT French English] from 75 rows" in done.errors
+    spoken = TokenSet(next(run.glob("tokens-*/train-spoken")), Model(run / "model").config.fingerprints["tokenizer"])
+    assert spoken[0].speaker != spoken[1].speaker  # Piper's, in two languages
     [muon] = run.glob("renderer-*/step-*/optimizer_1.bin")
     assert "momentum_buffer" in torch.load(muon)["state"][0]
     speechlm.load(run / "model").save("compact", compact=True)
@@ -180,7 +184,8 @@ def test_text_alone_trains_a_translator_within_its_minutes(cli, trained, tmp_pat
     rows = read_manifest(trained.parent / "data/train.jsonl")
     write_manifest((replace(row, audio=None, start=None, end=None, target_audio=None) for row in rows), "text.tsv")
     changes = ["data.train=./text.tsv", "tokenizer=null", "renderer=null", "decoder.training.steps=null"]
-    assert cli("train", trained, "output=./run", "decoder.training.minutes=0.002", *changes).status == 0
+    changes += ["decoder.training.minutes=0.002", "decoder.training.warmup=0"]
+    assert cli("train", trained, "output=./run", *changes).status == 0
     assert cli("tags", "--model", "run/model").out == "[MT English French]\n[MT French English]\n"
     assert cli("run", "mt en fr", "A cab.", "--model", "run/model").status == 0
 
@@ -200,6 +205,12 @@ def test_a_loss_that_is_not_finite_never_reaches_a_checkpoint(train, tokenized, 
     assert all(tensor.isfinite().all() for tensor in torch.load(saved).values())
 
 
+def test_a_full_gpu_names_the_setting_to_lower(train, monkeypatch):
+    monkeypatch.setattr(DecoderLearner, "forward", Mock(side_effect=torch.OutOfMemoryError))
+    done = train()
+    assert done.status == 1 and "lower the decoder's row_tokens" in done.errors[-1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
@@ -207,7 +218,7 @@ def test_a_loss_that_is_not_finite_never_reaches_a_checkpoint(train, tokenized, 
         (["data.train=nowhere.jsonl"], "No such file"),
         (["decoder.input_levels=3"], "the tokenizer has 2"),
         (["decoder.backbone=./nowhere/at/all"], "is not a folder"),
-        (["decoder.traning.steps=1"], "did you mean training"),
+        (["renderer.voice=config.yaml"], "renderer.voice: "),
         (["--stage", "evaluate"], "no evaluate stage"),
         (["seed=1", "--stage", "decoder"], "needs the tokens stage"),
     ],

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from speechlm.languages import language_code
 from speechlm.storage.files import PathLike
-from speechlm.storage.settings import Settings
+from speechlm.storage.settings import Many, Settings, located
 from speechlm.storage.yaml_settings import read_settings
 from speechlm.tasks import Tag
 
@@ -16,15 +16,7 @@ OWN_TRANSLATION = "whisper"  # among the translators: the recognizer's own, of s
 
 
 def _located(name: str, info: ValidationInfo) -> str:
-    """A path, also after `kokoro:` or `piper:`, starts from the file's folder. Anything else is a name."""
-    kind, colon, rest = name.rpartition(":")
-    path = (info.context or {}).get("folder", Path()) / Path(rest).expanduser()
-    is_keyword = name in (OWN_TRANSLATION, "starter", "kokoro")
-    return f"{kind}{colon}{path}" if rest and not is_keyword and os.path.exists(path) else name  # noqa: PTH110
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    return located(name, info, (OWN_TRANSLATION, "starter", "kokoro"))
 
 
 Name = Annotated[str, Field(min_length=1), AfterValidator(_located)]
@@ -32,7 +24,7 @@ Name = Annotated[str, Field(min_length=1), AfterValidator(_located)]
 
 class Choice(Settings):
     name: Name
-    languages: Annotated[tuple[Annotated[str, AfterValidator(language_code)], ...], BeforeValidator(_listed)] = ()
+    languages: Annotated[tuple[Annotated[str, AfterValidator(language_code)], ...], Many] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -43,7 +35,7 @@ class Choice(Settings):
         return not self.languages or {tag.source, tag.target} <= {*self.languages, None}
 
 
-Choices = Annotated[tuple[Choice, ...], BeforeValidator(_listed)]  # the first that knows the languages answers
+Choices = Annotated[tuple[Choice, ...], Many]  # the first that knows the languages answers
 
 _WHISPER = "openai/whisper-small@973afd24965f72e36ca33b3055d56a652f456b4d"
 _T5 = "google-t5/t5-small@df1b051c49625cf57a3d0d8d3863ed4d13564fe4"

@@ -18,7 +18,7 @@ from speechlm.decoder.config import DecoderConfig
 from speechlm.decoder.vocabulary import STOPS
 from speechlm.errors import OptionError
 from speechlm.training.config import DecoderStage
-from speechlm.training.loop import Learner
+from speechlm.training.learners.contract import Learner
 
 _AGREEMENT = "agreement"
 _SPREAD = 1.5  # attention pads examples together while the longest is within this factor of the shortest

@@ -15,7 +15,7 @@ from speechlm.data.token_sets import Grid, TokenSet
 from speechlm.renderer.config import RendererConfig
 from speechlm.renderer.network import Conditions, RendererNetwork, code_logits, unit_books
 from speechlm.renderer.renderer import units_by_frame
-from speechlm.training.loop import Learner
+from speechlm.training.learners.contract import Learner
 
 _UNCONDITIONED = 0.1  # the share of examples with units and voice hidden, which guidance needs
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from speechlm.data.packing import Batch, padded
 from speechlm.tokenizers.projection import LETTERS_PER_UNIT, Projection, Speller
-from speechlm.training.loop import Learner
+from speechlm.training.learners.contract import Learner
 
 
 @dataclass(frozen=True, eq=False)

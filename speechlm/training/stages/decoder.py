@@ -18,9 +18,10 @@ from speechlm.storage.settings import Settings
 from speechlm.synthesis.splicing import WordBank
 from speechlm.tasks import Tag
 from speechlm.training.cluster import Cluster
+from speechlm.training.feeding import Feed
 from speechlm.training.journal import log
 from speechlm.training.learners.decoder import DecoderLearner
-from speechlm.training.loop import Feed, train
+from speechlm.training.loop import train
 from speechlm.training.project import Project, new_part
 from speechlm.training.stages.backbone import add_lora, initialize_units, starting_point
 from speechlm.training.stages.script import SPOKEN

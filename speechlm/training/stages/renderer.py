@@ -18,9 +18,10 @@ from speechlm.storage.hub import Source
 from speechlm.storage.weights import State
 from speechlm.tokenizers.config import SAMPLE_RATE
 from speechlm.training.cluster import Cluster
+from speechlm.training.feeding import Feed
 from speechlm.training.journal import Journal
 from speechlm.training.learners.renderer import RendererLearner, WindowMaker
-from speechlm.training.loop import Feed, train
+from speechlm.training.loop import train
 from speechlm.training.project import Project, new_part
 from speechlm.training.stages.script import SPOKEN
 from speechlm.training.stages.tokens import renderer_codec

@@ -75,7 +75,10 @@ def spoken_shards(
     def speak(number: int, path: Path, start: int) -> Shard:
         lines = script[start : start + size]
         voices = [(start + index) // 2 % settings.voices for index in range(len(lines))]
-        return Shard(number, path, _spoken(lines, voices, synthesizer, said=for_fitting is not None))
+        halves = _spoken(lines, voices, synthesizer, said=for_fitting is not None)
+        if settings.synthesizer.lower().startswith("piper"):  # whose voices for two languages are different people
+            halves = [half._replace(speaker=f"{half.language} {half.speaker}") for half in halves]
+        return Shard(number, path, halves)
 
     # Each shard is spoken while the one before is in use, which keeps a GPU busy while the cores alter clips.
     with ThreadPoolExecutor(1) as pool:

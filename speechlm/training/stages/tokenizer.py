@@ -26,8 +26,9 @@ from speechlm.tokenizers.projection import Projection, Speller
 from speechlm.tokenizers.tokenizer import Quantizer, SpeechTokenizer
 from speechlm.training.cluster import Cluster
 from speechlm.training.config import ProjectionStage, Schedule, TokenizerStage
+from speechlm.training.feeding import Feed
 from speechlm.training.learners.speller import SpellerLearner, Utterance
-from speechlm.training.loop import Feed, train
+from speechlm.training.loop import train
 from speechlm.training.project import Project, new_part
 from speechlm.training.stages.features import SUFFIX, Clip, list_clips, write_features
 from speechlm.training.stages.script import SPOKEN, spoken_shards
