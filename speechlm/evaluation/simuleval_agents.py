@@ -30,7 +30,8 @@ class _StreamAgent(agents.GenericAgent):
         parser.add_argument("--tag", required=True, help='The task and its languages, such as "[S2TT French English]".')
         parser.add_argument("--model", help="A model folder, a hub name or cascade. Default: the bundled starter.")
         parser.add_argument("--policy", help="A policy, with any settings, such as wait-k:k=5.")
-        parser.add_argument("--latency", choices=LATENCIES, default="medium", help="The policy's preset.")
+        # Not --latency, which SimulEval takes as short for its own --latency-metrics.
+        parser.add_argument("--preset", choices=LATENCIES, default="medium", help="The policy's latency.")
 
     def reset(self) -> None:
         super().reset()
@@ -48,7 +49,7 @@ class _StreamAgent(agents.GenericAgent):
         return agents.ReadAction() if content is None else agents.WriteAction(content, finished=last)
 
     def _open(self, rate: int) -> Stream:
-        return self.model.stream(self.tag, rate=rate, policy=self.args.policy, latency=self.args.latency)
+        return self.model.stream(self.tag, rate=rate, policy=self.args.policy, latency=self.args.preset)
 
     def _content(self, events: list[Event], last: bool) -> Any:
         text = "".join(event.committed for event in events).strip()

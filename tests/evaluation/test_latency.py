@@ -1,3 +1,4 @@
+import argparse
 import json
 import runpy
 import sys
@@ -115,7 +116,12 @@ def test_an_agent_writes_all_that_is_left_at_the_last_segment(model, monkeypatch
         monkeypatch.setitem(sys.modules, name, stand_in)
     monkeypatch.setattr(speechlm, "load", lambda *_, **__: model)
     runpy.run_path(str(Path(__file__).parents[2] / "inference/simuleval_speech_to_text.py"))
-    agent = found[0](SimpleNamespace(tag="s2tt en fr", model=None, device="cpu", policy=None, latency="medium"))
+    parser, arguments = argparse.ArgumentParser(), ["--tag", "s2tt en fr", "--preset", "medium"]
+    parser.add_argument("--device")
+    parser.add_argument("--latency-metrics")
+    assert not parser.parse_known_args(arguments)[0].latency_metrics  # it reads its own first, abbreviations too
+    found[0].add_args(parser)
+    agent = found[0](parser.parse_args(arguments))
     actions, segments = [], toy_speech.chunks(speech(WORDS, pause=0))
     for segment in segments:
         agent.states.source += segment.tolist()
