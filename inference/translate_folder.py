@@ -8,6 +8,8 @@ from pathlib import Path
 
 import speechlm
 
+if len(sys.argv) != 4:
+    sys.exit(__doc__)
 tag, source, target = sys.argv[1:]
 paths = sorted(path for path in Path(source).iterdir() if path.is_file())
 for path, result in zip(paths, speechlm.load().run_each(tag, paths), strict=True):
