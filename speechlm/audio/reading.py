@@ -150,7 +150,7 @@ def _container(file: BinaryIO, name: str) -> Any:
     import av
 
     try:
-        return av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore")
+        return av.open(file, "r", options={"format_whitelist": _CONTAINERS})
     except (av.FFmpegError, OSError) as error:
         raise AudioError(f"{name} is not a sound or video file, or is damaged ({cause(error)})") from error
 
@@ -178,7 +178,7 @@ def _decode(file: BinaryIO, name: str) -> Iterator[Audio]:
         if stream.codec_context is None:
             raise AudioError(f"{name} has a codec or bit depth that FFmpeg cannot decode")
         if picture := picture_of(container):  # times count from the start of a video, as subtitles must
-            yield from _silence(start_of(stream) - start_of(picture), stream.rate or RATES[0], name)
+            yield from _silence(start_of(stream) - start_of(picture), stream.codec_context.rate or RATES[0], name)
         seconds, shape, to_float, mixer = 0.0, None, av.AudioResampler("flt"), _Mixer(name)
         try:
             for frame in _frames(container, stream):

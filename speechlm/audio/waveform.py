@@ -27,6 +27,7 @@ FORMATS: dict[str, tuple[str, str, int | None]] = {
     "aac": ("adts", "aac", 48000),
 }
 _BIT_RATE = 96_000
+AAC_OPTIONS = {"aac_coder": "twoloop"}  # the default coder of FFmpeg 9.1 never returns on some sounds
 _BLOCK = 1 << 16  # samples handed to FFmpeg at a time
 _QUIET = 0.02  # of the loudest frame
 _FRAME, _EDGE = 0.02, 0.06  # seconds; a soft consonant may lie in the edge
@@ -63,7 +64,7 @@ class Audio:
 
     def at_pace(self, factor: float) -> "Audio":
         """`factor` times as fast, from 0.5 to 100, at the same pitch. Its length is exactly in proportion."""
-        import av
+        import av.filter
 
         if factor == 1 or not len(self.samples):
             return self
@@ -129,8 +130,9 @@ class Encoder:
 
     def __init__(self, container: Any, codec: str, rate: int, fixed_rate: int | None) -> None:
         self._container, self._rate = container, rate
-        self._stream = container.add_stream(codec, rate=fixed_rate or rate, layout="mono")
-        self._stream.bit_rate = _BIT_RATE
+        options = AAC_OPTIONS if codec == "aac" else {}
+        self._stream = container.add_stream(codec, rate=fixed_rate or rate, layout="mono", options=options)
+        self._stream.codec_context.bit_rate = _BIT_RATE
         self._position = 0
 
     @property

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from speechlm import Audio, AudioError, OutputError
 from speechlm.audio import FORMATS, Tape, read_audio, read_blocks, reading, rereadable
+from speechlm.audio.waveform import AAC_OPTIONS
 
 
 def tone(rate, seconds=2.0):
@@ -36,7 +37,7 @@ def wav(samples, rate, width, channels):
 def video(path, with_sound):
     with av.open(path, "w") as container:
         picture = container.add_stream("mpeg4", rate=1, width=16, height=16)
-        sound = container.add_stream("aac", rate=48000, layout="mono") if with_sound else None
+        sound = container.add_stream("aac", rate=48000, layout="mono", options=AAC_OPTIONS) if with_sound else None
         for _ in range(4):
             container.mux(picture.encode(av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))))
         container.mux(picture.encode(None))
@@ -185,3 +186,9 @@ def test_a_large_pipe_is_kept_on_disk_for_as_long_as_it_is_needed(monkeypatch, t
     assert list(tmp_path.iterdir())
     del source
     assert not list(tmp_path.iterdir())
+
+
+def test_a_title_that_is_not_utf8_does_no_harm():
+    plain, title = wav(tone(16000), 16000, 2, 1), b"INFOINAM" + struct.pack("<I", 6) + "Noël!\0".encode("latin-1")
+    body = plain[8:36] + b"LIST" + struct.pack("<I", len(title)) + title + plain[36:]
+    assert_is_the_tone(read_audio(b"RIFF" + struct.pack("<I", len(body)) + body, 16000))

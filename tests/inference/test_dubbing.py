@@ -11,6 +11,7 @@ from tones import RATE, Engine, bursts, hear_tones, say, strongest
 import speechlm
 from speechlm import Audio, InputError, SpeechLM
 from speechlm.audio import read_audio
+from speechlm.audio.waveform import AAC_OPTIONS
 
 TAG = "s2st en fr"
 LONG = "green blue red green 0.2 " * 4 + "stop."  # it takes two cues
@@ -173,7 +174,7 @@ def test_a_bad_script_is_refused_before_any_work(engine, name, content, said):
 def film(path, delay=0):
     with av.open(path, "w") as container:
         picture = container.add_stream("libx264", rate=5, width=32, height=32)
-        sound = container.add_stream("aac", rate=RATE, layout="mono")
+        sound = container.add_stream("aac", rate=RATE, layout="mono", options=AAC_OPTIONS)
         for shade in range(30):
             container.mux(picture.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), 8 * shade, np.uint8))))
         frame = av.AudioFrame.from_ndarray(say("1 red green stop. 2")[None], format="flt", layout="mono")
