@@ -39,7 +39,9 @@ def refuse_mistakes(project: Project) -> None:
 
 def fetch_parts(project: Project) -> None:
     """Download what the unfinished stages start from, so that a wrong name is found at once."""
-    decoder, _ = project.config.decoder, project.synthesizer
+    decoder, synthesizer = project.config.decoder, project.synthesizer
+    if synthesizer and not project.finished("tokens") and synthesizer.knows("en"):
+        synthesizer.speak(["A"], "en")  # its weights and voices are read at first use
     names = {
         "tokenizer": project.tokenizer_stage and project.tokenizer_stage.encoder,
         "renderer": project.renderer_stage and project.renderer_stage.codec,

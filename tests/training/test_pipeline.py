@@ -15,6 +15,8 @@ import speechlm
 from speechlm.data.examples import ExampleOptions
 from speechlm.data.manifest import Row, read_manifest, write_manifest
 from speechlm.data.token_sets import TokenSet
+from speechlm.errors import ModelError
+from speechlm.inference.synthesizers import Synthesizer
 from speechlm.model import Model
 from speechlm.synthesis import splicing
 from speechlm.training import project
@@ -130,7 +132,7 @@ def test_a_ready_token_set_is_trained_on_unless_another_tokenizer_made_it(cli, t
     assert not (tmp_path / "other").exists()
 
 
-class Hummer:
+class Hummer(Synthesizer):
     """A synthesizer that holds a tone for each letter, at a pitch that follows the voice."""
 
     def knows(self, language):
@@ -141,7 +143,7 @@ class Hummer:
 
     def speak_phonemes(self, phonemes, language, voices):
         pitches = (
-            np.repeat([ord(c) + voice for c in text], 1000) for text, voice in zip(phonemes, voices, strict=True)
+            np.repeat([ord(c) + voice for c in text], 1000) for text, voice in zip(phonemes, voices or [0], strict=True)
         )
         return [speechlm.Audio(np.sin(pitch.cumsum() / 1000).astype(np.float32), 24000) for pitch in pitches]
 
@@ -178,6 +180,12 @@ def test_the_starters_recipe_runs_on_tiny_parts_with_its_text_stage_made_elsewhe
     speechlm.load(run / "model").save("compact", compact=True)
     model = speechlm.load("compact")
     assert len(model.tags) == 15 and model.run("tts fr", "Le 7.").audio.seconds > 0
+
+
+def test_a_synthesizer_that_cannot_be_fetched_stops_the_run_at_once(train, tokenized, monkeypatch):
+    monkeypatch.setattr(project, "load_synthesizer", lambda *_: Mock(**{"speak.side_effect": ModelError("no voices")}))
+    done = train("synthesis.rows=1", "data.text=data/train.jsonl")
+    assert done.errors == ["error: no voices"] and not list(tokenized.glob("text-*"))
 
 
 def test_text_alone_trains_a_translator_within_its_minutes(cli, trained, tmp_path):
