@@ -15,6 +15,7 @@ Ending = Literal["finished", "length", "loop"]
 _STOP = STOPS - 1  # the place in the logits where the separator's and the end's probabilities are pooled
 _GUIDED_CANDIDATES = 12
 _DRAFT_BUDGET = 8  # positions a step that cost little more than one
+_UNITS_AHEAD = 2  # a third guess is right too seldom to pay for its position
 # A loop is a stretch of at least this many tokens, made of four or more repeats.
 _LOOP_TOKENS: dict[Kind, int] = {"text": 16, "units": 75}
 _LONGEST_PERIOD = 24
@@ -98,19 +99,23 @@ class _Writer:
 
     def one_each(self, requests: dict[int, Request]) -> dict[int, list[Hypothesis]]:
         written = {row: _start(request) for row, request in requests.items()}
-        randoms = {row: np.random.default_rng(request.seed) for row, request in requests.items()}
+        ahead: dict[int, list[int]] = {row: [] for row in requests}
         while open_rows := [row for row, hypothesis in written.items() if not hypothesis.ending]:
             room = _DRAFT_BUDGET // len(open_rows) - 1
-            drafts = {row: _draft(requests[row], written[row], room) for row in open_rows}
+            drafts = {row: self._draft(requests[row], written[row], ahead[row], room) for row in open_rows}
             sequences = {
                 row: ([*requests[row].before, *written[row].tokens, *draft], 1 + len(draft))
                 for row, draft in drafts.items()
             }
             for row, logits in self.context.logits(sequences, self.kind).items():
-                for position, guess in zip(logits, [*drafts[row], None], strict=True):
-                    written[row] = chosen = self._choose(position, written[row], requests[row], randoms[row])
+                positions = iter(logits)
+                for guess, position in zip([*drafts[row], None], positions, strict=True):
+                    written[row] = chosen = self._choose(position, written[row], requests[row])
                     if chosen.ending or chosen.tokens[-1] != guess:
                         break
+                if self.kind == "units":
+                    later = enumerate(positions, len(chosen.tokens))
+                    ahead[row] = [self._guess(position, count, requests[row]) for count, position in later]
         return {row: [hypothesis] for row, hypothesis in written.items()}
 
     def with_beams(self, requests: dict[int, Request]) -> dict[int, list[Hypothesis]]:
@@ -146,6 +151,24 @@ class _Writer:
         self.context.select(range(rows))
         return ended
 
+    def _draft(self, request: Request, so_far: Hypothesis, ahead: list[int], room: int) -> list[int]:
+        if (room := min(room, request.limit - len(so_far.tokens) - 1)) <= 0:
+            return []
+        guess = _rest_of_draft(request, so_far.tokens) or (request.guide.draft(so_far.tokens) if request.guide else [])
+        if self.kind == "units" and so_far.tokens and not guess:  # a unit often repeats the one before
+            guess = [*ahead, *(ahead or so_far.tokens)[-1:] * _UNITS_AHEAD][:_UNITS_AHEAD]
+        return guess[:room]
+
+    def _guess(self, logits: Floats, count: int, request: Request) -> int:
+        """What was chosen after a wrong unit is often chosen after the right one too, since they sound alike."""
+        noise = self.strategy.temperature * self._noise(request, count, slice(STOPS, None))
+        return int(self.head[STOPS + (logits[STOPS:] + noise).argmax()])
+
+    def _noise(self, request: Request, count: int, places: slice | np.ndarray) -> np.ndarray:
+        """Gumbel noise for the token after `count` others. The highest score with it added is a fair sample."""
+        uniform = np.random.default_rng([request.seed, count]).random(len(self.head))[places]
+        return -np.log(-np.log(uniform))
+
     def _log_probs(self, logits: Floats, so_far: Hypothesis, request: Request) -> Floats:
         logits[_STOP] = np.logaddexp(*logits[:STOPS]) if len(so_far.tokens) >= request.least else -np.inf
         logits[:_STOP] = -np.inf
@@ -157,7 +180,7 @@ class _Writer:
             log_probs[favoured] = np.logaddexp(log_probs[favoured], np.log(request.bias))
         return log_probs
 
-    def _choose(self, logits: Floats, so_far: Hypothesis, request: Request, random: np.random.Generator) -> Hypothesis:
+    def _choose(self, logits: Floats, so_far: Hypothesis, request: Request) -> Hypothesis:
         log_probs, strategy = self._log_probs(logits, so_far, request), self.strategy
         if not strategy.temperature:
             return self._best(log_probs, so_far, request, 1)[0]
@@ -167,9 +190,11 @@ class _Writer:
             scores = np.array([self._grow(log_probs, place, so_far, request).score for place in places])
             order = np.argsort(-scores, kind="stable")
             places, scores = places[order], scores[order]
-        totals = np.exp((scores - scores[0]) / strategy.temperature).cumsum()
-        total = totals[min(np.searchsorted(totals, strategy.top_p * totals[-1]), len(totals) - 1)]
-        return self._grow(log_probs, places[np.searchsorted(totals, random.random() * total)], so_far, request)
+        scores = (scores - scores[0]) / strategy.temperature
+        totals = np.exp(scores).cumsum()
+        kept = np.searchsorted(totals, strategy.top_p * totals[-1]) + 1
+        noisy = scores[:kept] + self._noise(request, len(so_far.tokens), places[:kept])
+        return self._grow(log_probs, places[noisy.argmax()], so_far, request)
 
     def _best(self, log_probs: Floats, so_far: Hypothesis, request: Request, count: int) -> list[Hypothesis]:
         best: list[Hypothesis] = []
@@ -202,8 +227,8 @@ class _Writer:
         guided = request.guide.score(tokens, complete=bool(stops)) if request.guide else 0.0
         ending: Ending | None = "finished" if stops else "length" if len(tokens) >= request.limit else None
         # A guide knows how often a word was really said, so repeats under one are no loop.
-        if not (stops or request.guide) and (first_turn := loop_start(tokens[len(request.prefix) :], self.kind)):
-            tokens, ending = tokens[: len(request.prefix) + first_turn], "loop"
+        if not (stops or request.guide) and (first_turn := loop_start(tokens, self.kind)):
+            tokens, ending = tokens[: max(len(request.prefix), first_turn)], "loop"
         return Hypothesis(tokens, so_far.log_prob + float(log_probs[place]), guided, ending)
 
 
@@ -211,14 +236,6 @@ def _start(request: Request) -> Hypothesis:
     return Hypothesis(
         request.prefix, guided=request.guide.score(request.prefix, complete=False) if request.guide else 0
     )
-
-
-def _draft(request: Request, so_far: Hypothesis, room: int) -> list[int]:
-    room = min(room, request.limit - len(so_far.tokens) - 1)
-    if room <= 0:
-        return []
-    guess = _rest_of_draft(request, so_far.tokens)
-    return (guess or (request.guide.draft(so_far.tokens) if request.guide else []))[:room]
 
 
 def _rest_of_draft(request: Request, tokens: list[int]) -> list[int]:

@@ -6,6 +6,7 @@ import pytest
 import tiny
 import torch
 
+from speechlm.decoder import search
 from speechlm.decoder.context import Context
 from speechlm.decoder.decoder import Decoder
 from speechlm.decoder.search import Request, Strategy, loop_start, write
@@ -88,6 +89,24 @@ def test_drafts_save_steps_and_change_nothing(decoder):
     drafter = Drafter([*whole[:5], 77, *whole[6:]])
     assert tokens(run(decoder, [replace(REQUESTS[0], guide=drafter)])) == [[whole]]
     assert drafter.calls == 2
+
+
+@pytest.mark.parametrize("temperature", [0.0, 0.4, 1.0])
+def test_guessing_units_ahead_changes_nothing(decoder, monkeypatch, temperature):
+    requests = [replace(request, limit=30, least=30) for request in REQUESTS[:2]]
+    guessed = tokens(run(decoder, requests, "units", temperature=temperature))
+    monkeypatch.setattr(search, "_UNITS_AHEAD", 0)
+    assert guessed == tokens(run(decoder, requests, "units", temperature=temperature))
+
+
+def test_samples_are_as_frequent_as_they_are_likely(decoder):
+    before, head = [5, 6, 7], decoder.vocabulary.heads["units"][2:]
+    with torch.no_grad():
+        likeliest = (decoder.network()(torch.tensor([before])).logits[0, -1, head] / 0.7).topk(4)
+    requests = [Request(before, 1, least=1, seed=seed) for seed in range(2000)]
+    drawn = np.ravel(tokens(run(decoder, requests, "units", temperature=0.7, top_k=4)))
+    shares = [np.mean(drawn == head[place]) for place in likeliest.indices]
+    np.testing.assert_allclose(shares, likeliest.values.softmax(0), atol=0.03)
 
 
 def test_a_guide_can_insist_on_tokens_that_the_decoder_finds_unlikely(decoder):

@@ -137,5 +137,6 @@ def _open(graph: Path) -> Any:
     options.intra_op_num_threads = torch.get_num_threads()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is written fused
     options.enable_mem_pattern = False  # a plan is kept for every shape, and every step has a new one
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its threads would hold up torch's
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
