@@ -1,5 +1,6 @@
 """The `speechlm` command. Each subcommand imports what it needs when it runs, so that help comes at once."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -38,6 +39,8 @@ def _speechlm(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as in every file that is written, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app(prog_name="speechlm")
     except SpeechLMError as error:

@@ -21,7 +21,7 @@ from speechlm.languages import language_name
 from speechlm.model import Model
 from speechlm.storage.files import PathLike
 from speechlm.storage.settings import Settings
-from speechlm.tasks import Tag, best_chain
+from speechlm.tasks import VOICE_CONVERSION, Tag, best_chain
 from speechlm.text.normalize import clean, normalize
 from speechlm.text.spoken import spoken
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from speechlm.inference.parts import Part, Work
     from speechlm.renderer.renderer import Renderer, Voice
 
-_VOICE_CONVERSION = Tag(("VC",))
 _ROOM = {"transcript": 48, "translation": 64, "speech": 256}  # cache positions set aside for each part
 _QUICK_PASSES = (2,)
 # How sure of its letters the speller must be for a sound to count as speech, and how sure if the detector was not.
@@ -45,7 +44,7 @@ class UnifiedEngine:
 
     @property
     def tags(self) -> Sequence[Tag]:
-        return (*self.model.tags, *[_VOICE_CONVERSION] * self.model.has("renderer"))
+        return (*self.model.tags, *[VOICE_CONVERSION] * self.model.has("renderer"))
 
     @property
     def voice_seconds(self) -> float:
