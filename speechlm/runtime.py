@@ -45,3 +45,11 @@ class Runtime:
         else:
             native = torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if native and self.precision == "fast" else torch.float32
+
+    @cached_property
+    def packs(self) -> bool:
+        """Whether layers are rearranged for oneDNN, whose kernels are for x86."""
+        import torch
+
+        x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
+        return x86 and self.device.type == "cpu" and self.precision == "fast"

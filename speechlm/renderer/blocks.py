@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from speechlm.kernels import attend, convolved
+
 _KERNEL = 5
 
 
@@ -50,14 +52,12 @@ class Block(nn.Module):
         if self.causal:
             near = F.pad(near, (_KERNEL - 1, 0)) if memory.tail is None else torch.cat([memory.tail, near], -1)
             memory.tail = near[..., 1 - _KERNEL :]
-        x = x + self.conv(near).mT
+        x = x + convolved(near, self.conv).mT
         qk, v = self.qkv(norm(x)).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).split(2 * self.heads, 1)
         q, k = (qk * turn[0] + qk.roll(qk.shape[-1] // 2, -1) * turn[1]).chunk(2, 1)
         if memory.keys is not None and memory.values is not None:
             k, v = torch.cat([memory.keys, k], 2), torch.cat([memory.values, v], 2)
         memory.keys, memory.values = k, v
-        visible = None if mask is None else mask[:, None, None]
-        attended = F.scaled_dot_product_attention(q, k, v, visible, is_causal=self.causal and x.shape[1] > 1)
-        x = x + self.attention_out(attended.transpose(1, 2).flatten(2))
+        x = x + self.attention_out(attend(q, k, v, mask, causal=self.causal and x.shape[1] > 1))
         gate, up = self.gate_up(norm(x)).chunk(2, -1)
         return x + self.down(F.silu(gate) * up)

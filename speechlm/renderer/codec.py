@@ -1,13 +1,19 @@
 """Mimi and EnCodec, both through transformers, behind one interface."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from speechlm.errors import ModelError
+from speechlm.kernels import convolved, pack_linears, swap_layers
+from speechlm.runtime import Runtime
 from speechlm.storage.pretrained import from_pretrained, loading
+
+_PLAIN = Runtime("cpu", "fp32")
 
 
 def load_network(folder: Path) -> Any:
@@ -24,14 +30,62 @@ def load_network(folder: Path) -> Any:
     return from_pretrained(transformers.EncodecModel, folder)
 
 
+class _CausalConv(nn.Module):
+    """One of Mimi's convolutions, with the channels kept last in memory. Its own padding would undo that."""
+
+    def __init__(self, conv: nn.Conv1d | nn.ConvTranspose1d, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._outputs = conv.out_channels
+        self.conv = (_untransposed(conv) if conv.transposed else conv).to(dtype)
+        self.conv.weight.data = self.conv.weight.data.mT.contiguous().mT
+
+    def forward(self, x: Tensor) -> Tensor:
+        conv, x = self.conv, x.to(self.conv.weight.dtype)
+        [stride], [kernel], [dilation] = conv.stride, conv.kernel_size, conv.dilation
+        if before := (kernel - 1) * dilation + 1 - stride:
+            x = F.pad(x.mT, (0, 0, before, -x.shape[-1] % stride)).mT
+        return convolved(x, conv).mT.reshape(len(x), -1, self._outputs).mT
+
+
+def _untransposed(conv: Any) -> nn.Conv1d:
+    """Its kernel is two strides long, so each stride of the output is a product of an input and the one before it."""
+    [stride] = conv.stride
+    plain = nn.Conv1d(conv.in_channels, stride * conv.out_channels, 2, device="meta")
+    weight = conv.weight.unflatten(2, (2, stride)).flip(2)  # (inputs, outputs, earlier or later, place in the stride)
+    plain.weight = nn.Parameter(weight.permute(3, 1, 0, 2).flatten(0, 1))
+    plain.bias = nn.Parameter(conv.bias.repeat(stride))
+    return plain
+
+
+def _pack_mimi(network: Any, runtime: Runtime) -> None:
+    """The encoder stays in fp32, so that every device finds the same codes."""
+    from transformers.models.mimi import modeling_mimi as mimi
+
+    def causal(dtype: torch.dtype, layer: Any) -> nn.Module | None:
+        return _CausalConv(layer.conv, dtype) if isinstance(layer, mimi.MimiConv1d | mimi.MimiConvTranspose1d) else None
+
+    config = network.config
+    if (config.use_causal_conv, config.pad_mode, config.trim_right_ratio) != (True, "constant", 1):
+        return
+    for name, part in network.requires_grad_(False).named_modules():
+        kind = name.rpartition(".")[2]
+        dtype = runtime.dtype if kind.startswith("decoder") else torch.float32
+        if isinstance(part, mimi.MimiEncoder | mimi.MimiDecoder):
+            swap_layers(part, partial(causal, dtype))
+        elif isinstance(part, mimi.MimiTransformerModel):
+            pack_linears(part, runtime, dtype)
+
+
 class Codec:
     """The first `levels` codebooks of a residual codec. Codes have the shape (clips, frames, levels)."""
 
-    def __init__(self, network: Any, levels: int, decode_dtype: torch.dtype = torch.float32) -> None:
-        self.network, self.levels, self._decode_dtype = network, levels, decode_dtype
+    def __init__(self, network: Any, levels: int, runtime: Runtime = _PLAIN) -> None:
+        self.network, self.levels, self._decode_dtype = network, levels, runtime.dtype
         self.sample_rate: int = network.config.sampling_rate
         self.frame_rate: float = network.config.frame_rate
         self._mimi = network.config.model_type == "mimi"
+        if self._mimi and runtime.packs:
+            _pack_mimi(network, runtime)
         quantizer = network.quantizer
         stacks = (
             (quantizer.semantic_residual_vector_quantizer, quantizer.acoustic_residual_vector_quantizer)

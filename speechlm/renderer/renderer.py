@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from speechlm.audio import Audio
+from speechlm.kernels import ready
 from speechlm.renderer import autoregressive, soundstorm
 from speechlm.renderer.codec import Codec, load_network
 from speechlm.renderer.config import RendererConfig
@@ -52,7 +53,7 @@ class Renderer:
         folder: Path | None = None,
     ) -> None:
         self.config, self.default_voice, self.runtime, self._folder = config, default_voice, runtime, folder
-        self.network = network.to(runtime.device, runtime.dtype)
+        self.network = ready(network, runtime, may_round=not network.causal)
 
     @classmethod
     def load(cls, folder: Path, runtime: Runtime) -> "Renderer":
@@ -74,7 +75,7 @@ class Renderer:
     @cached_property
     def codec(self) -> Codec:
         network = load_pretrained(self._folder, self.config.codec, load_network)
-        return Codec(network.to(self.runtime.device), self.config.levels, self.runtime.dtype)
+        return Codec(network.to(self.runtime.device), self.config.levels, self.runtime)
 
     def voice(self, speech: Audio, tokenizer: SpeechTokenizer) -> Voice:
         """The prompt made of the start of `speech`, which is repeated if it is too short."""

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from speechlm.errors import ModelError, SpeechLMError, cause
+from speechlm.kernels import ready
 from speechlm.progress import report
 from speechlm.runtime import Runtime
 from speechlm.storage.hub import SMALL_FILES, Source
@@ -42,14 +43,19 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def loading(folder: Path) -> Iterator[None]:
+def reading(folder: Path) -> Iterator[None]:
     try:
-        with quietly():
-            yield
+        yield
     except SpeechLMError:
         raise
     except Exception as error:  # transformers, safetensors and tokenizers share no base class for a damaged file
         raise ModelError(f"cannot load {folder}: {cause(error)}") from error
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    with reading(folder), quietly():
+        yield
 
 
 def from_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:
@@ -79,11 +85,11 @@ def read_part(kind: Any, source: Source) -> Any:
 def load_ready(model_class: Any, source: Source, runtime: Runtime, **options: Any) -> Any:
     """An unchanged model, for inference, on its device and in its number format."""
     model = load_pretrained(None, source, partial(from_pretrained, model_class, **options))
-    return model.requires_grad_(False).to(runtime.device, runtime.dtype)
+    return ready(model, runtime)
 
 
 def load_pretrained(
-    part: Path | None, source: Source | None, load: Loader, extend: Callable[[Any], None] = lambda _: None
+    part: Path | None, source: Source | None, load: Loader, extend: Callable[[Any], None] | None = None
 ) -> Any:
     """The model of a part's folder, or the hub's if there is none. `extend` adds rows to the hub's model."""
     if part and (part / WHOLE).is_dir():
@@ -94,8 +100,9 @@ def load_pretrained(
     folder = source.folder()
     report(f"Loading {source.name}")
     model = load(folder)
-    with quietly():
-        extend(model)
+    if extend:
+        with quietly():
+            extend(model)
     if part and (part / DIFFERENCE).exists():
         apply_difference(model, read_state(part / DIFFERENCE))
     return model
@@ -104,9 +111,7 @@ def load_pretrained(
 def save_pretrained(model: Any, part: Path, source: Source | None, load: Loader, *, compact: bool) -> None:
     if not (compact and source):
         with quietly():
-            # The hub's own weight names load in every transformers release. Whisper's encoder is only half of
-            # the model that they describe, so it keeps its own.
-            model.save_pretrained(part / WHOLE, save_original_format=model.config.model_type != "whisper")
+            model.save_pretrained(part / WHOLE)  # under the hub's weight names, which every release loads
         for path in (part / WHOLE).glob("*.safetensors"):
             shutil.copymode(part / WHOLE / "config.json", path)
     elif changes := difference(model, load(source.folder())):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -32,12 +32,25 @@ def write_state(state: Mapping[str, Tensor], path: Path) -> None:
     path.chmod(mode)
 
 
+class _Uninitialized(torch.overrides.TorchFunctionMode):
+    """Even on the meta device, the first normal draw imports torch's compiler, which takes a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (nn.init.normal_, Tensor.normal_):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 def load_module(build: Callable[[], Module], path: Path) -> Module:
-    """Build without initializing, which would take time and draw on torch's random state, then fill from `path`."""
-    with torch.device("meta"):
+    return filled(build, read_state(path), path)
+
+
+def filled(build: Callable[[], Module], state: State, path: Path) -> Module:
+    """Build without initializing, which would take time and draw on torch's random state, and fill from `state`."""
+    with torch.device("meta"), _Uninitialized():
         module = build()
     try:
-        module.load_state_dict(_widen(read_state(path)), assign=True)
+        module.load_state_dict(_widen(state), assign=True)
     except RuntimeError as error:
         raise ModelError(f"{path} does not fit its config: {str(error).splitlines()[-1].strip()}") from error
     return module.eval()

@@ -1,5 +1,6 @@
 """Pretrained speech encoders behind one call: clips of equal length to the outputs of chosen layers."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,15 +10,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from speechlm.errors import ModelError
-from speechlm.storage.pretrained import from_pretrained, loading
+from speechlm.storage.pretrained import from_pretrained, reading
 from speechlm.tokenizers.config import ENCODER_RATE, SAMPLE_RATE
+from speechlm.tokenizers.whisper import WhisperEncoder, normalized
 
 _WAVEFORM_TYPES = ("hubert", "wav2vec2", "wav2vec2-bert", "wavlm")
 _HOP = SAMPLE_RATE // ENCODER_RATE
 
 
 class Encoder(Protocol):
-    network: Any
     most_seconds: float
 
     def __call__(self, audio: Tensor, layers: Sequence[int]) -> list[Tensor]:
@@ -25,14 +26,10 @@ class Encoder(Protocol):
 
 
 def load_network(folder: Path) -> Any:
-    from transformers import AutoConfig
-
-    with loading(folder):
-        kind = AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
-    if kind == "whisper":
-        from transformers.models.whisper.modeling_whisper import WhisperEncoder
-
-        return from_pretrained(WhisperEncoder, folder, key_mapping={r"^(model\.)?encoder\.": ""})
+    with reading(folder):
+        kind = json.loads((folder / "config.json").read_bytes())["model_type"]
+        if kind == "whisper":
+            return WhisperEncoder.load(folder)
     if kind in _WAVEFORM_TYPES:
         from transformers import AutoModel
 
@@ -43,38 +40,7 @@ def load_network(folder: Path) -> Any:
 def adapt(network: Any, layers: Sequence[int]) -> Encoder:
     if max(layers) > (depth := network.config.num_hidden_layers):
         raise ModelError(f"the encoder has {depth} layers, so there is no layer {max(layers)}")
-    return Whisper(network) if network.config.model_type == "whisper" else Wav2Vec(network)
-
-
-def _normalized(hidden: Tensor) -> Tensor:
-    return F.layer_norm(hidden.float(), hidden.shape[-1:])
-
-
-class Whisper:
-    """Whisper's encoder on the clip's own length. Its `forward` insists on 30 s, so the layers are called here."""
-
-    def __init__(self, network: Any) -> None:
-        from transformers.audio_utils import mel_filter_bank
-
-        self.network = network
-        self.most_seconds = network.config.max_source_positions / ENCODER_RATE
-        filters = mel_filter_bank(201, network.config.num_mel_bins, 0.0, 8000.0, SAMPLE_RATE, "slaney", "slaney")
-        self._filters = torch.tensor(filters.T, dtype=torch.float32)
-
-    def __call__(self, audio: Tensor, layers: Sequence[int]) -> list[Tensor]:
-        network = self.network
-        window = torch.hann_window(400, device=audio.device)
-        power = torch.stft(audio, 400, 160, window=window, return_complex=True)[..., :-1].abs() ** 2
-        mel = (self._filters.to(audio.device) @ power).clamp(min=1e-10).log10()
-        mel = (torch.maximum(mel, mel.amax((1, 2), keepdim=True) - 8) + 4) / 4
-        x = F.gelu(network.conv2(F.gelu(network.conv1(mel.to(network.dtype))))).mT
-        x = x + network.embed_positions.weight[: x.shape[1]]
-        outputs = {}
-        for depth, layer in enumerate(network.layers[: max(layers)], 1):
-            x = layer(x, None)
-            if depth in layers:
-                outputs[depth] = network.layer_norm(x).float() if depth == len(network.layers) else _normalized(x)
-        return [outputs[depth] for depth in layers]
+    return network if network.config.model_type == "whisper" else Wav2Vec(network)
 
 
 class _DeepEnough(Exception):
@@ -94,7 +60,7 @@ class Wav2Vec:
 
         def keeper(depth: int) -> Any:
             def keep(_module: Any, _inputs: Any, output: Any) -> None:
-                outputs[depth] = _normalized(output[0] if isinstance(output, tuple) else output)
+                outputs[depth] = normalized(output[0] if isinstance(output, tuple) else output)
                 if depth == max(layers):
                     raise _DeepEnough
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from speechlm.audio import Samples
 from speechlm.errors import AudioError
+from speechlm.kernels import ready
 from speechlm.runtime import Runtime
 from speechlm.storage.pretrained import load_pretrained, save_pretrained
 from speechlm.storage.weights import as_half, load_module, write_state
@@ -23,6 +24,7 @@ from speechlm.tokenizers.config import ENCODER_RATE, SAMPLE_RATE, TokenizerConfi
 from speechlm.tokenizers.ctc import Spelling
 from speechlm.tokenizers.encoders import Encoder, adapt, load_network
 from speechlm.tokenizers.projection import Projection
+from speechlm.tokenizers.whisper import WhisperEncoder
 
 Units = NDArray[np.int64]
 
@@ -105,7 +107,7 @@ class SpeechTokenizer:
     @cached_property
     def encoder(self) -> Encoder:
         network = load_pretrained(self._folder, self.config.encoder, load_network)
-        return adapt(network.to(self.runtime.device, self.runtime.dtype), self.config.layers)
+        return adapt(ready(network, self.runtime, may_round=isinstance(network, WhisperEncoder)), self.config.layers)
 
     @property
     def _block(self) -> int:

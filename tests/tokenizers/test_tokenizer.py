@@ -3,10 +3,12 @@ import pytest
 import tiny
 import torch
 import torch.nn.functional as F
-from transformers import WhisperFeatureExtractor
+from transformers import WhisperFeatureExtractor, WhisperModel
 
 from speechlm import AudioError, ModelError
 from speechlm.audio import read_audio
+from speechlm.runtime import Runtime
+from speechlm.storage.hub import Source
 from speechlm.tokenizers.codebook import Codebook
 from speechlm.tokenizers.tokenizer import SpeechTokenizer
 
@@ -33,7 +35,23 @@ def test_whisper_on_thirty_seconds_equals_transformers(tmp_path):
     features = WhisperFeatureExtractor()(audio, sampling_rate=16000, return_tensors="pt").input_features
     with torch.no_grad():
         [ours] = encoder(torch.tensor(audio)[None], [3])
-        torch.testing.assert_close(ours, encoder.network(features).last_hidden_state, atol=2e-3, rtol=0)
+        expected = WhisperModel.from_pretrained(tmp_path).encoder(features).last_hidden_state
+    torch.testing.assert_close(ours, expected, atol=2e-3, rtol=0)
+
+
+def test_a_whisper_encoder_that_transformers_saved_alone_gives_the_same_units(tmp_path):
+    whole = tiny.tokenizer(tiny.encoder("whisper", tmp_path / "whole"))
+    WhisperModel.from_pretrained(tmp_path / "whole").encoder.save_pretrained(tmp_path / "half")
+    half = tiny.tokenizer(Source(name=str(tmp_path / "half")))
+    np.testing.assert_array_equal(half.tokenize([SPEECH])[0].units, whole.tokenize([SPEECH])[0].units)
+
+
+@pytest.mark.parametrize("kind", tiny.ENCODERS)
+def test_the_fast_path_finds_the_same_features(kind, tmp_path):
+    exact = tiny.tokenizer(tiny.encoder(kind, tmp_path))
+    fast = SpeechTokenizer(exact.config, exact.quantizer, Runtime("cpu"))
+    [(_, found)], [(_, expected)] = (tokenizer.features([SPEECH[:32000]]) for tokenizer in (fast, exact))
+    assert (found - expected).norm() < 0.05 * expected.norm()
 
 
 def test_a_middle_layer_equals_transformers_hidden_state(tmp_path):

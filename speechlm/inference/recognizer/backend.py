@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from speechlm.decoder.backends.contract import Feed, Floats, Output
@@ -49,7 +48,8 @@ class WhisperBackend:
 
     attention_layers = 0  # what matters is its attention to the clip, which `attention` gives
 
-    def __init__(self, decoder: Any, head: Ids, encoded: Tensor) -> None:
+    def __init__(self, network: Any, head: Ids, encoded: Tensor) -> None:
+        decoder, self._output = network.model.decoder, network.proj_out
         self.decoder, self._head = decoder, torch.tensor(head, device=encoded.device)
         self._weight, self._heads = decoder.embed_tokens.weight, decoder.config.decoder_attention_heads
         self._clips = [
@@ -74,7 +74,7 @@ class WhisperBackend:
     ) -> dict[int, Output]:
         states = self._forward({row: feed.embeddings for row, feed in feeds.items()}, cache)[0]
         wanted = [state[-feed.outputs :] for state, feed in zip(states, feeds.values(), strict=True)]
-        logits = F.linear(torch.cat(wanted), self._weight).float()[:, self._head].cpu()
+        logits = self._output(torch.cat(wanted)).float()[:, self._head].cpu()
         logits[:, :STOPS] -= math.log(STOPS)  # Whisper's one stop stands in both places, which search adds up
         return {
             row: Output(part.numpy()) for row, part in zip(feeds, logits.split(list(map(len, wanted))), strict=True)
@@ -84,7 +84,7 @@ class WhisperBackend:
         """(clips, all tokens), after the start token. It tells the language, and whether anyone speaks."""
         rows = len(self._clips[0][0])
         states = self._forward(dict.fromkeys(range(rows), self.embed(np.array([start]))), self.cache(rows, 1))[0]
-        return F.linear(torch.cat(list(states)), self._weight).float().softmax(-1).cpu()
+        return self._output(torch.cat(list(states))).float().softmax(-1).cpu()
 
     def attention(self, texts: dict[int, list[int]], heads: Sequence[Sequence[int]]) -> dict[int, Tensor]:
         """For each clip, given its tokens: the scores (heads, tokens, frames) of the pairs of layer and head."""

@@ -22,15 +22,17 @@ from speechlm.inference.options import Options
 from speechlm.inference.recognizer.backend import WhisperBackend
 from speechlm.inference.results import Alternative, Segment, Word
 from speechlm.inference.words import split_words, word_slices
+from speechlm.kernels import ready
 from speechlm.languages import UNSPACED, find_language
 from speechlm.runtime import Runtime
 from speechlm.storage.hub import Source
-from speechlm.storage.pretrained import load_ready, read_part
+from speechlm.storage.pretrained import load_pretrained, load_ready, read_part
 from speechlm.tasks import Role, Tag
 from speechlm.text.normalize import clean, plain
 from speechlm.tokenizers import encoders
 from speechlm.tokenizers.config import ENCODER_RATE, SAMPLE_RATE
 from speechlm.tokenizers.ctc import Spelling
+from speechlm.tokenizers.whisper import WhisperEncoder
 
 _OTHER_CODES = {"cmn": "zh", "nb": "no", "jv": "jw", "fil": "tl"}
 _BATCH_CLIPS = {"cpu": 8, "cuda": 64}  # each holds the keys and values of 30 s
@@ -43,14 +45,6 @@ _SILENT = 0.4  # Whisper's probability that nobody speaks, over which a sound th
 _OTHER_LANGUAGE, _OWN_LANGUAGE = 0.9, 0.01  # a warning needs more than one probability, and less than the other
 
 
-def _attention_by_head(
-    _: Any, query: Tensor, key: Tensor, value: Tensor, *unused: Any, scaling: float, **options: Any
-) -> tuple[Tensor, None]:
-    """For the encoder. On a CPU in bf16, this takes half the time of the fused kernel."""
-    heads = zip((query * scaling).unbind(1), key.unbind(1), value.unbind(1), strict=True)
-    return torch.stack([(q @ k.mT).softmax(-1) @ v for q, k, v in heads], 2), None
-
-
 class Whisper:
     def __init__(self, source: Source, runtime: Runtime) -> None:
         self._source, self._runtime = source, runtime
@@ -61,12 +55,13 @@ class Whisper:
         self.languages = {code: index for code, index in ids.items() if find_language(code) == code}
 
     @cached_property
-    def _network(self) -> Any:
-        network = load_ready(transformers.WhisperModel, self._source, self._runtime)
-        if network.device.type == "cpu" and network.dtype == torch.bfloat16:
-            transformers.AttentionInterface.register("by_head", _attention_by_head)
-            network.config._attn_implementation = "by_head"
-        return network
+    def _encoder(self) -> WhisperEncoder:
+        return ready(load_pretrained(None, self._source, encoders.load_network), self._runtime, may_round=True)
+
+    @cached_property
+    def _decoder(self) -> Any:
+        names = {r"^(model\.)?decoder\.": "model.decoder."}
+        return load_ready(transformers.WhisperForCausalLM, self._source, self._runtime, key_mapping=names)
 
     @cached_property
     def _text(self) -> Any:
@@ -98,13 +93,13 @@ class Whisper:
         return [done[index] for index in range(len(pieces))]
 
     def _listen(self, clips: Sequence[Audio]) -> WhisperBackend:
-        network, encoder = self._network, encoders.Whisper(self._network.encoder)
-        length, last = round(encoder.most_seconds * SAMPLE_RATE), [len(network.encoder.layers)]
+        encoder, runtime = self._encoder, self._runtime
+        length, last = round(encoder.most_seconds * SAMPLE_RATE), [len(encoder.layers)]
         audio = torch.stack([F.pad(torch.tensor(clip.samples), (0, length - len(clip.samples))) for clip in clips])
         # On a CPU, one clip's activations fit the caches and several do not.
-        parts = audio.to(network.device).split(1 if network.device.type == "cpu" else len(audio))
+        parts = audio.to(runtime.device).split(1 if runtime.device.type == "cpu" else len(audio))
         encoded = torch.cat([encoder(part, last)[0] for part in parts])
-        return WhisperBackend(network.decoder, self._head, encoded.to(network.dtype))
+        return WhisperBackend(self._decoder, self._head, encoded.to(runtime.dtype))
 
     def _answer(
         self, backend: WhisperBackend, tag: Tag, pieces: Sequence[Piece], options: Options, *, timed: bool
@@ -150,7 +145,7 @@ class Whisper:
     def _write(
         self, backend: WhisperBackend, start: list[int], pieces: dict[int, Piece], options: Options, language: str
     ) -> dict[int, list[Hypothesis]]:
-        room, requests = self._network.config.max_target_positions - len(start), {}
+        room, requests = self._decoder.config.max_target_positions - len(start), {}
         for row, piece in pieces.items():
             assert isinstance(piece.source, Audio)
             prefix, draft = (self._encode(text, language)[: room - 1] for text in (piece.prefix, piece.draft))
@@ -182,7 +177,7 @@ class Whisper:
     @cached_property
     def _alignment_heads(self) -> Sequence[Sequence[int]]:
         """Those that follow the speech. If the model names none, all of its upper half."""
-        config = self._network.config
+        config = self._decoder.config
         layers, heads = range(config.decoder_layers // 2, config.decoder_layers), range(config.decoder_attention_heads)
         return getattr(self._rules, "alignment_heads", None) or [(layer, head) for layer in layers for head in heads]
 
