@@ -7,20 +7,18 @@ CPU time and memory come from the server's /metrics, which has them on Linux.
 
 import json
 import random
-import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import httpx2
 import jiwer
+from interfaces import live_messages, server
 from prometheus_client.parser import text_string_to_metric_families
-from websockets.sync.client import connect
 
 from speechlm.audio import Audio, read_audio
 from speechlm.text.sentences import split_sentences
@@ -32,20 +30,6 @@ SENTENCES = [sentence for row in ROWS for sentence in split_sentences(row["text"
 CLIENTS, MIXED, ROUND = 8, 500, 100
 
 Call = Callable[[], httpx2.Response]
-
-
-@contextmanager
-def server(options: Sequence[str]) -> Iterator[httpx2.Client]:
-    command = [sys.executable, "-m", "speechlm", "serve", "--port", "0", "--quiet", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            if not (line := process.stderr.readline()).startswith("Serving"):
-                sys.exit(line)
-            with httpx2.Client(base_url=line.split()[-1], timeout=600, trust_env=False) as http:
-                yield http
-        finally:
-            process.terminate()
-            print(process.stderr.read(), end="", file=sys.stderr)
 
 
 def metrics(http: httpx2.Client) -> dict[str, float]:
@@ -90,13 +74,7 @@ def throughput(http: httpx2.Client) -> None:
 
 
 def live(http: httpx2.Client, clip: Audio, *, leaves: bool) -> httpx2.Response:
-    with connect(f"ws://{http.base_url.netloc.decode()}/v1/live", proxy=None) as socket:
-        socket.send(json.dumps({"tag": "[S2TT English French]"}))
-        for second in range(int(clip.seconds)):
-            socket.send((clip.cut(second, second + 1).samples * 32767).astype("<i2").tobytes())
-        if not leaves:
-            socket.send(json.dumps({"type": "end"}))
-        last = json.loads(socket.recv() if leaves else list(socket)[-1])
+    last = live_messages(http, "[S2TT English French]", clip, leaves=leaves)[-1]
     return httpx2.Response(500 if last["type"] == "error" else 101)
 
 

@@ -3,11 +3,11 @@
 python benchmarks/memory.py configs/quickstart.yaml [key=value ...]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from interfaces import SPEECHLM, command
 
 from speechlm.data.manifest import read_manifest, write_manifest
 from speechlm.storage.yaml_settings import read_settings
@@ -20,7 +20,5 @@ for times in (1, 10):
         write_manifest(rows * times, manifest := Path(folder) / "train.jsonl")
         for stage in ("tokenizer", "tokens"):
             changes = [*overrides, f"output={folder}", f"data.train={manifest}"]
-            process = subprocess.Popen(["speechlm", "train", path, *changes, "--stage", stage, "--quiet"])
-            _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0
+            _, usage = command(*SPEECHLM, "train", path, *changes, "--stage", stage, "--quiet")
             print(f"{len(rows) * times} rows, {stage}: {usage.ru_maxrss / 1024:.0f} MB", flush=True)

@@ -6,14 +6,12 @@ python benchmarks/recordings.py dub MANIFEST FOLDER     # ASR-BLEU and length; t
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from interfaces import SPEECHLM, command
 
 import speechlm
 from speechlm.audio import Audio, Tape, read_audio, read_blocks
@@ -52,20 +50,9 @@ def build(rows: Sequence[Row], seconds: float, path: Path, seed: int) -> list[Sp
     return spans
 
 
-def command(*arguments: object) -> tuple[str, str]:
+def speechlm_command(*arguments: object) -> tuple[str, str]:
     """What `speechlm` printed, and what it cost."""
-    line = [
-        sys.executable,
-        "-m",
-        "speechlm",
-        *map(str, arguments),
-        "--quiet",
-        *["--model", args.model] * bool(args.model),
-    ]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    output, usage = command(*SPEECHLM, *arguments, "--quiet", *["--model", args.model] * bool(args.model))
     return output, f"peak memory {usage.ru_maxrss / 1024:.0f} MB, {usage.ru_utime + usage.ru_stime:.0f} s of CPU"
 
 
@@ -73,7 +60,7 @@ def asr(rows: list[Row]) -> None:
     tag = f"[ASR {rows[0].language}]"
     for name, part, seconds in (("tenth", rows[: len(rows) // 10], args.seconds / 10), ("whole", rows, args.seconds)):
         spans = build(part, seconds, path := args.folder / f"{name}.flac", args.seed)
-        output, cost = command("run", tag, path, "--format", "json")
+        output, cost = speechlm_command("run", tag, path, "--format", "json")
         result = json.loads(output)
         wer = error_rate([(" ".join(plain(row.text) for row in part), plain(result["text"]))]).score
         words = [word for segment in result["segments"] for word in segment["words"] or [segment] if word["text"]]
@@ -87,7 +74,7 @@ def asr(rows: list[Row]) -> None:
 def dub(rows: list[Row]) -> None:
     tag = f"[S2ST {rows[0].language} {rows[0].target_language}]"
     spans = build(rows, args.seconds, source := args.folder / "source.flac", args.seed)
-    output, cost = command("dub", tag, source, "-o", dubbed := args.folder / "dub.flac")
+    output, cost = speechlm_command("dub", tag, source, "-o", dubbed := args.folder / "dub.flac")
     lengths = [sum(block.seconds for block in read_blocks(path, RATE)) for path in (dubbed, source)]
     print(f"dub: {lengths[0]:.3f} s for a source of {lengths[1]:.3f} s, {cost}", flush=True)
     starts = [0.0, *(start for start, _ in spans[1:]), lengths[0]]

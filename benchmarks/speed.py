@@ -1,67 +1,101 @@
-"""Decoding against transformers' `generate`, and each task once the model is loaded.
+"""Time every feature beside its peers, and print tables in Markdown.
 
-python benchmarks/speed.py [CLIP]
+pip install ".[benchmarks]"    # and llama.cpp's llama-server, on the PATH
+python benchmarks/speed.py TRANSCRIBED TRANSLATED FOLDER [--only decoder asr ...]
+
+TRANSCRIBED is a manifest of English speech with its text. TRANSLATED also has the French, as spoken_flores.py makes
+it. FOLDER keeps the inputs and the peers' weights. The peers of features always run on the CPU.
 """
 
-import statistics
+import argparse
+import random
+import subprocess
 import sys
-import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-import torch
+import decoding
+import features
+import parts
+import peers
+from features import FEATURES, TASKS, long_case, short_case
+from interfaces import RATE, server
+from timing import print_table
 
 import speechlm
-from speechlm.audio import read_audio
-from speechlm.decoder.context import Context
-from speechlm.decoder.search import Request, Strategy, write
-from speechlm.model import Model
-from speechlm.tasks import parse_tag
+from speechlm.data.manifest import Row, read_manifest
+from speechlm.runtime import Runtime
 
-CLIP = Path(__file__).parents[1] / "examples" / "english.opus"
-TEXT = "The committee will meet again on Thursday to discuss the new railway."
-TOKENS = 90
-
-
-def seconds(work: Callable[[], object]) -> float:
-    """The median of three runs, after one to warm up."""
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+ON_ANY = ("decoder", *FEATURES, "commands", "tokenizing", "rendering")
+FOR_A_GPU = ("generate", "training")  # slow on a CPU, so they run there only if they are named
+ROOT = Path(__file__).parents[1]
+ROOMY = ("--max-seconds", "100000", "--max-megabytes", "2000", "--max-characters", "1000000")
+FIVE_SECONDS = 5
 
 
-def decoding() -> None:
-    """Both sides sample the same number of units after the same prompt, with no drafts."""
-    model = Model()
-    vocabulary, backend, device = model.decoder.vocabulary, model.decoder.backend, model.runtime.device
-    prompt = vocabulary.prompt(parse_tag("[TTS English]"), TEXT)
-
-    def ours() -> None:
-        context, request = Context(backend, 1, len(prompt) + TOKENS), Request(prompt, TOKENS, least=TOKENS)
-        [[written]] = write(context, vocabulary.heads, {0: request}, "units", Strategy(temperature=0.7)).values()
-        assert len(written.tokens) == TOKENS
-
-    network = model.decoder.network().to(device, torch.bfloat16)
-    ids = torch.tensor([prompt], device=device)
-    options = {"do_sample": True, "temperature": 0.7, "top_k": 20, "min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
-    peer = TOKENS / seconds(lambda: network.generate(ids, attention_mask=torch.ones_like(ids), **options))
-    rate = TOKENS / seconds(ours)
-    print(f"decoding: {rate:.0f} tokens a second; generate in bf16 {peer:.0f}; {rate / peer:.1f}x")
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in ("transcribed", "translated", "folder"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--only", nargs="+", choices=ON_ANY + FOR_A_GPU)
+    parser.add_argument("--model", help="in place of the starter; a cascade has only features and commands")
+    parser.add_argument("--device")
+    parser.add_argument("--voices", help="a folder of Kokoro's voices, in place of the hub's")
+    parser.add_argument("--clips", type=int, default=10, help="short inputs for each feature (default: %(default)s)")
+    parser.add_argument("--long", type=float, default=180, help="seconds in a long input (default: %(default)s)")
+    parser.add_argument("--long-asr", type=float, default=3600, help="the same for ASR (default: %(default)s)")
+    return parser.parse_args()
 
 
-def tasks(clip: Path) -> None:
-    model, audio = speechlm.load(), read_audio(clip, 24_000).cut(0, 10)
-    for tag in ("[ASR English]", "[S2TT English French]", "[S2ST English French]", "[VC]"):
-        took = seconds(partial(model.run, tag, audio))
-        print(f"{tag} on {audio.seconds:.1f} s: {took:.2f} s, real-time factor {took / audio.seconds:.2f}")
-    for tag in ("[MT English French]", "[TTS English]"):
-        print(f"{tag} on {len(TEXT.split())} words: {seconds(partial(model.run, tag, TEXT)):.2f} s")
+def main() -> None:
+    given = arguments()
+    folder, on_gpu = given.folder.resolve(), Runtime(given.device).device.type == "cuda"
+    wanted = given.only or ON_ANY + FOR_A_GPU * on_gpu
+    options = [*["--model", given.model] * bool(given.model), *["--device", given.device] * bool(given.device)]
+    model, others = speechlm.load(given.model, device=given.device), peers.Peers(folder)
+    transcribed, translated = (list(read_manifest(path)) for path in (given.transcribed, given.translated))
+    for manifest in (transcribed, translated):
+        random.Random(0).shuffle(manifest)
+    (folder / "spoken").mkdir(parents=True, exist_ok=True)
+
+    def rows(feature: str) -> list[Row]:
+        return transcribed if feature in ("asr", "vc") else translated
+
+    def short(feature: str) -> features.Case:
+        return short_case(feature, rows(feature)[: given.clips], folder)
+
+    def long(feature: str) -> features.Case:
+        return long_case(feature, rows(feature), given.long_asr if feature == "asr" else given.long, folder)
+
+    def five_seconds(feature: str) -> features.Case:
+        row = min(rows(feature), key=lambda row: abs(row.read_audio(RATE).seconds - FIVE_SECONDS))
+        return short_case(feature, [row], folder)
+
+    if "decoder" in wanted:
+        print_table("The decoder at batch 1", decoding.against_llama(model, [short(t).job for t in TASKS], folder))
+    if {"commands", *FEATURES}.intersection(wanted):
+        peers.convert(folder, given.voices)
+    if cases := [(short(feature), long(feature)) for feature in FEATURES if feature in wanted]:
+        with server([*options, *ROOMY]) as http:
+            print_table("Features", features.compared(cases, model, http, options, others))
+    if "commands" in wanted:
+        print_table("Whole commands", features.whole_commands([five_seconds(t).job for t in TASKS], options, others))
+    if "tokenizing" in wanted:
+        print_table("Tokenizing", parts.tokenizing(model.engine.model, transcribed * (50 if on_gpu else 1)))
+    if "rendering" in wanted:
+        print_table("Rendering", parts.rendering(model.engine.model, transcribed))
+    if "generate" in wanted:
+        print_table("The decoder in batches", decoding.against_generate(model, translated[0].target_text))
+    if "training" in wanted:
+        line = [
+            sys.executable,
+            ROOT / "benchmarks/training.py",
+            ROOT / "configs/quickstart.yaml",
+            f"output={folder}/run",
+        ]
+        for variant in (["--packed"], ["--packed", "--1b"]) if on_gpu else ([],):
+            print(f"\n## Training {' '.join(variant)}\n", flush=True)
+            subprocess.run([*line, *variant], check=True)
 
 
 if __name__ == "__main__":
-    decoding()
-    tasks(Path(sys.argv[1]) if sys.argv[1:] else CLIP)
+    main()

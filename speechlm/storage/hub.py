@@ -82,6 +82,8 @@ def _progress_bar(name: str) -> Any:
     listener = current_listener()  # downloads run on other threads
 
     class Reporter(tqdm):
+        monitor_interval = 0  # or each such class would start a thread that never ends
+
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             kwargs.pop("name", None)
             super().__init__(*args, **{**kwargs, "file": io.StringIO(), "disable": False})

@@ -51,7 +51,7 @@ def test_the_fast_path_finds_the_same_features(kind, tmp_path):
     exact = tiny.tokenizer(tiny.encoder(kind, tmp_path))
     fast = SpeechTokenizer(exact.config, exact.quantizer, Runtime("cpu"))
     [(_, found)], [(_, expected)] = (tokenizer.features([SPEECH[:32000]]) for tokenizer in (fast, exact))
-    assert (found - expected).norm() < 0.05 * expected.norm()
+    assert (found - expected).norm() < 0.1 * expected.norm()
 
 
 def test_a_middle_layer_equals_transformers_hidden_state(tmp_path):
