@@ -116,7 +116,8 @@ def renderer(source):
     torch.manual_seed(0)
     rate = codecs.Codec(codecs.load_network(source.folder()), 4).frame_rate
     shape = {"levels": 4, "codes": 16, "code_width": 8, "unit_width": 8, "width": 32, "heads": 2, "hidden": 48}
-    config = RendererConfig(codec=source, units=UNITS, frame_rate=rate, blocks=2, window_seconds=2.4, **shape)
+    decoding = {"passes": (4, 4, 2), "guidance": 1.0, "window_seconds": 2.4}
+    config = RendererConfig(codec=source, units=UNITS, frame_rate=rate, blocks=2, **shape, **decoding)
     random = np.random.default_rng(0)
     voice = Voice(random.integers(UNITS, size=80), random.integers(16, size=(round(3.2 * rate), 4)))
     return Renderer(config, RendererNetwork(config).eval(), voice, EXACT)

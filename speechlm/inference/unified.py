@@ -2,9 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
@@ -29,10 +27,9 @@ if TYPE_CHECKING:
     from speechlm.decoder.context import Context
     from speechlm.decoder.search import Hypothesis
     from speechlm.inference.parts import Part, Work
-    from speechlm.renderer.renderer import Renderer, Voice
+    from speechlm.renderer.renderer import Voice
 
 _ROOM = {"transcript": 48, "translation": 64, "speech": 256}  # cache positions set aside for each part
-_QUICK_PASSES = (2,)
 # How sure of its letters the speller must be for a sound to count as speech, and how sure if the detector was not.
 _LEAST_CONFIDENCE, _CONFIDENCE_IN_DOUBT = 0.5, 0.75
 
@@ -232,21 +229,10 @@ class UnifiedEngine:
         return tuple(float(found.get(word, 0)) for word in range(count))
 
     def _render(self, works: list["Work"]) -> list[Audio | None]:
-        sounds: dict[Work, Audio] = {}
-        for partial in (False, True):
-            units = {w: w.units for w in works if w.piece.partial == partial and w.units is not None and len(w.units)}
-            renderer = self._quick_renderer if partial and units else self.model.renderer
-            voices, seeds = [self._voice(work.piece.voice) for work in units], [work.seed for work in units]
-            sounds.update(zip(units, renderer.render(list(units.values()), voices, seeds), strict=True))
+        units = {work: work.units for work in works if work.units is not None and len(work.units)}
+        voices, seeds = [self._voice(work.piece.voice) for work in units], [work.seed for work in units]
+        sounds = dict(zip(units, self.model.renderer.render(list(units.values()), voices, seeds), strict=True))
         return list(map(sounds.get, works))
-
-    @cached_property
-    def _quick_renderer(self) -> "Renderer":
-        """The same weights with fewer passes, since each pass over a short chunk is mostly spent on its prompt."""
-        renderer = copy(self.model.renderer)
-        renderer.codec = self.model.renderer.codec
-        renderer.config = renderer.config.model_copy(update={"passes": _QUICK_PASSES})
-        return renderer
 
     def _voice(self, speech: Audio | None) -> "Voice":
         if speech is None:

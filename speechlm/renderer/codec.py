@@ -57,8 +57,7 @@ def _untransposed(conv: Any) -> nn.Conv1d:
     return plain
 
 
-def _pack_mimi(network: Any, runtime: Runtime) -> None:
-    """The encoder stays in fp32, so that every device finds the same codes."""
+def _pack_mimi(network: Any, runtime: Runtime, encode_dtype: torch.dtype) -> None:
     from transformers.models.mimi import modeling_mimi as mimi
 
     def causal(dtype: torch.dtype, layer: Any) -> nn.Module | None:
@@ -69,23 +68,29 @@ def _pack_mimi(network: Any, runtime: Runtime) -> None:
         return
     for name, part in network.requires_grad_(False).named_modules():
         kind = name.rpartition(".")[2]
-        dtype = runtime.dtype if kind.startswith("decoder") else torch.float32
+        dtype = runtime.dtype if kind.startswith("decoder") else encode_dtype
         if isinstance(part, mimi.MimiEncoder | mimi.MimiDecoder):
             swap_layers(part, partial(causal, dtype))
         elif isinstance(part, mimi.MimiTransformerModel):
             pack_linears(part, runtime, dtype)
 
 
+def _computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
 class Codec:
     """The first `levels` codebooks of a residual codec. Codes have the shape (clips, frames, levels)."""
 
-    def __init__(self, network: Any, levels: int, runtime: Runtime = _PLAIN) -> None:
-        self.network, self.levels, self._decode_dtype = network, levels, runtime.dtype
+    def __init__(self, network: Any, levels: int, runtime: Runtime = _PLAIN, *, exact_codes: bool = True) -> None:
+        """`exact_codes` are found in fp32, and so are the same on every device. A voice prompt has no need of that."""
+        self.network, self.levels = network, levels
+        self._encode_dtype, self._decode_dtype = torch.float32 if exact_codes else runtime.dtype, runtime.dtype
         self.sample_rate: int = network.config.sampling_rate
         self.frame_rate: float = network.config.frame_rate
         self._mimi = network.config.model_type == "mimi"
         if self._mimi and runtime.packs:
-            _pack_mimi(network, runtime)
+            _pack_mimi(network, runtime, self._encode_dtype)
         quantizer = network.quantizer
         stacks = (
             (quantizer.semantic_residual_vector_quantizer, quantizer.acoustic_residual_vector_quantizer)
@@ -100,13 +105,14 @@ class Codec:
     @torch.no_grad()
     def encode(self, audio: Tensor) -> Tensor:
         """`audio` is (clips, samples)."""
-        if self._mimi:
-            return self.network.encode(audio[:, None], num_quantizers=self.levels).audio_codes.mT
-        bandwidth = max(self.network.config.target_bandwidths)
-        return self.network.encode(audio[:, None], bandwidth=bandwidth).audio_codes[0, :, : self.levels].mT
+        with _computing_in(self._encode_dtype, audio.device):
+            if self._mimi:
+                return self.network.encode(audio[:, None], num_quantizers=self.levels).audio_codes.mT
+            bandwidth = max(self.network.config.target_bandwidths)
+            return self.network.encode(audio[:, None], bandwidth=bandwidth).audio_codes[0, :, : self.levels].mT
 
     @torch.no_grad()
     def decode(self, codes: Tensor) -> Tensor:
-        with torch.autocast(codes.device.type, self._decode_dtype, enabled=self._decode_dtype != torch.float32):
+        with _computing_in(self._decode_dtype, codes.device):
             output = self.network.decode(codes.mT) if self._mimi else self.network.decode(codes.mT[None], [None])
         return output.audio_values[:, 0].float()

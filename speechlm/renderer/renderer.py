@@ -75,7 +75,7 @@ class Renderer:
     @cached_property
     def codec(self) -> Codec:
         network = load_pretrained(self._folder, self.config.codec, load_network)
-        return Codec(network.to(self.runtime.device), self.config.levels, self.runtime)
+        return Codec(network.to(self.runtime.device), self.config.levels, self.runtime, exact_codes=False)
 
     def voice(self, speech: Audio, tokenizer: SpeechTokenizer) -> Voice:
         """The prompt made of the start of `speech`, which is repeated if it is too short."""
