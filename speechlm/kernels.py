@@ -1,7 +1,6 @@
 """Faster forms of torch's layers, for networks that will not be trained or saved again."""
 
 import math
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -16,31 +15,15 @@ _BLOCK = 64  # inputs that are mixed with each other before they are rounded
 _MOST_SCORES = 1 << 22  # of attention at a time, so that they stay in the CPU's cache
 
 
-def ready(network: Any, runtime: Runtime, *, may_round: bool = False) -> Any:
-    """The network on its device and in its number format."""
-    pack_linears(network.requires_grad_(False), runtime, runtime.dtype, may_round=may_round)
-    return network.to(runtime.device, runtime.dtype)
-
-
-def swap_layers(network: nn.Module, swap: Callable[[Any], nn.Module | None]) -> None:
-    for name, child in network.named_children():
-        if (other := swap(child)) is None:
-            swap_layers(child, swap)
-        else:
-            setattr(network, name, other)
-
-
-def pack_linears(network: nn.Module, runtime: Runtime, dtype: torch.dtype, *, may_round: bool = False) -> None:
-    """On an x86 CPU, have oneDNN run the linear layers. If they `may_round`, 8 bits stand in for a missing bf16."""
-
-    def packed(layer: Any) -> nn.Module | None:
-        if type(layer) is not nn.Linear:
-            return None
-        rounds = may_round and dtype == torch.float32 and layer.in_features % _BLOCK == 0
-        return RoundedLinear(layer) if rounds else PackedLinear(layer, dtype)
-
-    if runtime.packs:
-        swap_layers(network, packed)
+def ready(network: Any, runtime: Runtime, dtype: torch.dtype | None = None, *, may_round: bool = False) -> Any:
+    """The network on its device and in its number format. If it `may_round`, 8 bits stand in for a missing bf16."""
+    dtype = dtype or runtime.dtype
+    for module in list(network.modules()) if runtime.packs else ():
+        for name, layer in module.named_children():
+            if type(layer) is nn.Linear:
+                rounds = may_round and dtype == torch.float32 and layer.in_features % _BLOCK == 0
+                setattr(module, name, RoundedLinear(layer) if rounds else PackedLinear(layer, dtype))
+    return network.requires_grad_(False).to(runtime.device, dtype)
 
 
 class PackedLinear(nn.Module):

@@ -65,6 +65,8 @@ CODECS = {
         vector_quantization_hidden_dimension=8,
         num_quantizers=4,
         upsample_groups=32,
+        sliding_window=9,
+        layer_scale_initial_scale=0.5,
     ),
     "encodec": lambda: T.EncodecConfig(hidden_size=8, num_filters=2, codebook_size=16, target_bandwidths=[1.5]),
 }
@@ -114,7 +116,7 @@ def tokenizer(source, *, layers=(2, 3), levels=1, projected=True):
 
 def renderer(source):
     torch.manual_seed(0)
-    rate = codecs.Codec(codecs.load_network(source.folder()), 4).frame_rate
+    rate = codecs.adapt(codecs.load_network(source.folder()), 4, EXACT).frame_rate
     shape = {"levels": 4, "codes": 16, "code_width": 8, "unit_width": 8, "width": 32, "heads": 2, "hidden": 48}
     decoding = {"passes": (4, 4, 2), "guidance": 1.0, "window_seconds": 2.4}
     config = RendererConfig(codec=source, units=UNITS, frame_rate=rate, blocks=2, **shape, **decoding)

@@ -16,11 +16,15 @@ def norm(x: Tensor) -> Tensor:
     return F.rms_norm(x, x.shape[-1:], eps=torch.finfo(torch.float32).eps)
 
 
-def rotation(length: int, head_width: int, like: Tensor) -> Tensor:
+def rotation(length: int, head_width: int, like: Tensor, base: float = 10000.0) -> Tensor:
     """Cosines and signed sines, of shape (2, length, head_width)."""
-    speeds = 10000.0 ** (-torch.arange(0, head_width, 2, device=like.device) / head_width)
+    speeds = base ** (-torch.arange(0, head_width, 2, device=like.device) / head_width)
     angles = torch.outer(torch.arange(length, device=like.device), speeds)
     return torch.stack([angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], -1)]).to(like.dtype)
+
+
+def rotated(x: Tensor, turn: Tensor) -> Tensor:
+    return x * turn[0] + x.roll(x.shape[-1] // 2, -1) * turn[1]
 
 
 @dataclass
@@ -54,7 +58,7 @@ class Block(nn.Module):
             memory.tail = near[..., 1 - _KERNEL :]
         x = x + convolved(near, self.conv).mT
         qk, v = self.qkv(norm(x)).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).split(2 * self.heads, 1)
-        q, k = (qk * turn[0] + qk.roll(qk.shape[-1] // 2, -1) * turn[1]).chunk(2, 1)
+        q, k = rotated(qk, turn).chunk(2, 1)
         if memory.keys is not None and memory.values is not None:
             k, v = torch.cat([memory.keys, k], 2), torch.cat([memory.values, v], 2)
         memory.keys, memory.values = k, v

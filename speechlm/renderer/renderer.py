@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from speechlm.audio import Audio
 from speechlm.kernels import ready
 from speechlm.renderer import autoregressive, soundstorm
-from speechlm.renderer.codec import Codec, load_network
+from speechlm.renderer.codec import Codec, adapt, load_network
 from speechlm.renderer.config import RendererConfig
 from speechlm.renderer.network import Conditions, RendererNetwork
 from speechlm.runtime import Runtime
@@ -75,7 +75,7 @@ class Renderer:
     @cached_property
     def codec(self) -> Codec:
         network = load_pretrained(self._folder, self.config.codec, load_network)
-        return Codec(network.to(self.runtime.device), self.config.levels, self.runtime, exact_codes=False)
+        return adapt(network, self.config.levels, self.runtime, exact_codes=False)
 
     def voice(self, speech: Audio, tokenizer: SpeechTokenizer) -> Voice:
         """The prompt made of the start of `speech`, which is repeated if it is too short."""

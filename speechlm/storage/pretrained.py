@@ -1,5 +1,6 @@
 """A pretrained transformers model inside a part's folder: whole in `pretrained/`, or named and differenced."""
 
+import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -56,6 +57,11 @@ def reading(folder: Path) -> Iterator[None]:
 def loading(folder: Path) -> Iterator[None]:
     with reading(folder), quietly():
         yield
+
+
+def model_type(folder: Path) -> str:
+    with reading(folder):
+        return json.loads((folder / "config.json").read_bytes())["model_type"]
 
 
 def from_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:

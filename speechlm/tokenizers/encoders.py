@@ -1,6 +1,5 @@
 """Pretrained speech encoders behind one call: clips of equal length to the outputs of chosen layers."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from speechlm.errors import ModelError
-from speechlm.storage.pretrained import from_pretrained, reading
+from speechlm.storage.pretrained import from_pretrained, model_type
 from speechlm.tokenizers.config import ENCODER_RATE, SAMPLE_RATE
 from speechlm.tokenizers.whisper import WhisperEncoder, normalized
 
@@ -26,10 +25,8 @@ class Encoder(Protocol):
 
 
 def load_network(folder: Path) -> Any:
-    with reading(folder):
-        kind = json.loads((folder / "config.json").read_bytes())["model_type"]
-        if kind == "whisper":
-            return WhisperEncoder.load(folder)
+    if (kind := model_type(folder)) == "whisper":
+        return WhisperEncoder.load(folder)
     if kind in _WAVEFORM_TYPES:
         from transformers import AutoModel
 

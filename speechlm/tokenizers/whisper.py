@@ -3,10 +3,8 @@
 transformers' class insists on 30 s, and importing it takes longer than transcribing a short clip.
 """
 
-import json
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,9 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from speechlm.errors import ModelError
 from speechlm.kernels import attend
-from speechlm.storage.weights import filled, read_state, write_state
+from speechlm.storage.hub_module import HubModule
 from speechlm.tokenizers.config import ENCODER_RATE, SAMPLE_RATE
 
 _WINDOW, _HOP = 400, 160
@@ -38,12 +35,14 @@ class _Layer(nn.Module):
         return x + self.fc2(F.gelu(self.fc1(self.final_layer_norm(x))))
 
 
-class WhisperEncoder(nn.Module):
+class WhisperEncoder(HubModule):
+    fixed = (("activation_function", "gelu"),)
+
     def __init__(self, config: dict[str, Any]) -> None:
-        super().__init__()
+        super().__init__(config)
         width, depth, frames = config["d_model"], config["encoder_layers"], config["max_source_positions"]
         self.config = SimpleNamespace(model_type="whisper", hidden_size=width, num_hidden_layers=depth)
-        self._whole_config, self.most_seconds = config, frames / ENCODER_RATE
+        self.most_seconds = frames / ENCODER_RATE
         self.conv1 = nn.Conv1d(config["num_mel_bins"], width, 3, padding=1)
         self.conv2 = nn.Conv1d(width, width, 3, stride=2, padding=1)
         self.embed_positions = nn.Embedding(frames, width)
@@ -51,25 +50,10 @@ class WhisperEncoder(nn.Module):
         self.layers = nn.ModuleList(_Layer(*shape) for _ in range(depth))
         self.layer_norm = nn.LayerNorm(width)
 
-    @classmethod
-    def load(cls, folder: Path) -> "WhisperEncoder":
-        config = json.loads((folder / "config.json").read_bytes())
-        if config.get("activation_function", "gelu") != "gelu":
-            raise ModelError(f"{folder} is a Whisper with {config['activation_function']} in place of gelu")
-        if not (paths := sorted(folder.glob("model*.safetensors"))):
-            raise ModelError(f"{folder} has no model.safetensors")
-        state = {
-            name.rpartition("encoder.")[2]: tensor
-            for path in paths
-            for name, tensor in read_state(path).items()
-            if name.rpartition("encoder.")[2].startswith(("conv", "embed_positions", "layer"))
-        }
-        return filled(lambda: cls(config), state, folder)
-
-    def save_pretrained(self, folder: Path) -> None:
-        folder.mkdir()
-        (folder / "config.json").write_text(json.dumps(self._whole_config, indent=2))
-        write_state(self.state_dict(), folder / "model.safetensors")
+    @staticmethod
+    def own_name(name: str) -> str | None:
+        own = name.rpartition("encoder.")[2]
+        return own if own.startswith(("conv", "embed_positions", "layer")) else None
 
     def forward(self, audio: Tensor, layers: Sequence[int]) -> list[Tensor]:
         mel = _log_mel(audio, self.conv1.in_channels).to(self.conv1.weight.dtype)

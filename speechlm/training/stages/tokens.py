@@ -22,7 +22,7 @@ from speechlm.training.stages.script import SPOKEN, spoken_shards
 
 def load_codec(name: str, levels: int, runtime: Runtime) -> codec.Codec:
     network = load_pretrained(None, Source(name=name).pinned(), codec.load_network)
-    return codec.Codec(network.to(runtime.device), levels, runtime)
+    return codec.adapt(network, levels, runtime)
 
 
 def renderer_codec(project: Project) -> codec.Codec | None:
