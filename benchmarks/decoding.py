@@ -8,7 +8,6 @@ from typing import Any
 from unittest.mock import patch
 
 import httpx2
-import jiwer
 import torch
 from interfaces import Job
 from timing import timed
@@ -77,13 +76,9 @@ def against_llama(model: SpeechLM, jobs: Sequence[Job], folder: Path) -> Iterato
 
     def row(name: str, ours: list[Part], theirs: list[Part]) -> Sequence[str]:
         tokens = sum(len(part.tokens) + 1 for part in ours)
-        prefills, decodings = (
-            [sum(getattr(p, t) for p in ps) for ps in (ours, theirs)] for t in ("prefill", "decoding")
-        )
-        texts = [
-            [decoder.vocabulary.to_text(part.tokens) or "-" for part in parts if part.kind == "text"]
-            for parts in (ours, theirs)
-        ]
+        prefills = [sum(part.prefill for part in parts) for parts in (ours, theirs)]
+        decodings = [sum(part.decoding for part in parts) for parts in (ours, theirs)]
+        same = [one.tokens == other.tokens for one, other in zip(ours, theirs, strict=True) if one.kind == "text"]
         return (
             name,
             f"{tokens:,}",
@@ -91,17 +86,17 @@ def against_llama(model: SpeechLM, jobs: Sequence[Job], folder: Path) -> Iterato
             f"{decodings[1] / decodings[0]:.2f}x",
             *(f"{seconds:.2f} s" for seconds in prefills),
             f"{(prefills[1] + decodings[1]) / (prefills[0] + decodings[0]):.2f}x",
-            f"{jiwer.wer(*texts):.0%}" if texts[0] else "",
+            f"{sum(same)} of {len(same)}" if same else "",
         )
 
     rates, prefills = ("Tokens a second", "llama.cpp's", "Ratio"), ("Prefill", "llama.cpp's")
-    yield "Tag", "Tokens", *rates, *prefills, "Ratio with prefill", "Words that differ"
+    yield "Tag", "Tokens", *rates, *prefills, "Ratio with prefill", "Equal texts"
     all_ours, all_theirs = [], []
     for job in jobs:
         model.run(job.tag, job.sources[0])
         ours, tries = recorded(model, job), []
         for flash in ("on", "off"):  # which is faster depends on the length
-            with llama_server(gguf, "--flash-attn", flash) as http:
+            with llama_server(gguf, "--flash-attn", flash, "--cache-ram", "0") as http:
                 tries.append([replayed(http, part) for part in ours])
         theirs = min(tries, key=lambda parts: sum(part.prefill + part.decoding for part in parts))
         yield row(f"`{job.tag}`", ours, theirs)

@@ -40,7 +40,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--model", help="in place of the starter; a cascade has only features and commands")
     parser.add_argument("--device")
     parser.add_argument("--voices", help="a folder of Kokoro's voices, in place of the hub's")
-    parser.add_argument("--clips", type=int, default=10, help="short inputs for each feature (default: %(default)s)")
+    parser.add_argument("--clips", type=int, default=8, help="short inputs for each feature (default: %(default)s)")
     parser.add_argument("--long", type=float, default=180, help="seconds in a long input (default: %(default)s)")
     parser.add_argument("--long-asr", type=float, default=3600, help="the same for ASR (default: %(default)s)")
     return parser.parse_args()

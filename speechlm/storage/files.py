@@ -68,6 +68,14 @@ def folder_digest(folder: Path) -> str:
     return digest.hexdigest()[:24]
 
 
+def remembered_digest(folder: Path) -> str:
+    """`folder_digest`, read from the cache until a file of the folder changes."""
+    files = ((path.name, path.stat()) for path in sorted(folder.rglob("*")))
+    stamps = ascii([(name, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in files])
+    key = f"digest-{hashlib.sha256(stamps.encode()).hexdigest()[:24]}"
+    return read_text(cached(key, lambda draft: write_file(draft / "digest", folder_digest(folder).encode())) / "digest")
+
+
 def decode_text(data: bytes, name: str) -> str:
     try:
         return data.decode("utf-8-sig")

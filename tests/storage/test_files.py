@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from speechlm import OutputError
-from speechlm.storage.files import cached, staged
+from speechlm.storage.files import cached, folder_digest, remembered_digest, staged
 from speechlm.storage.weights import apply_difference, as_int8, difference, load_module, write_state
 
 
@@ -54,3 +54,9 @@ def test_eight_bit_weights_load_close_to_the_originals(tmp_path):
     assert (tmp_path / "w").stat().st_size < 1.1 * 512 * 256
     loaded = load_module(lambda: torch.nn.Linear(512, 256), tmp_path / "w")
     torch.testing.assert_close(loaded.weight, layer.weight, atol=3e-4, rtol=0)
+
+
+def test_a_remembered_digest_follows_the_contents(tmp_path):
+    for content in (b"one", b"three", b"one"):
+        (tmp_path / "weights").write_bytes(content)
+        assert remembered_digest(tmp_path) == remembered_digest(tmp_path) == folder_digest(tmp_path)

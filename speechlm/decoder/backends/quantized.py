@@ -15,7 +15,7 @@ from speechlm.decoder.backends.slots import SlotCache
 from speechlm.decoder.vocabulary import Ids, Kind, Vocabulary
 from speechlm.errors import ModelError, cause
 from speechlm.progress import report
-from speechlm.storage.files import cached, folder_digest, staged
+from speechlm.storage.files import cached, remembered_digest, staged
 
 _GRAPH_VERSION = 1  # raise it whenever `onnx_graph` writes something else
 
@@ -48,7 +48,7 @@ class QuantizedBackend:
                 report("Quantizing the decoder, once")
                 write_graph(network, vocabulary.heads, folder)
 
-        folder = cached(f"decoder-{_GRAPH_VERSION}-{folder_digest(decoder)}", build)
+        folder = cached(f"decoder-{_GRAPH_VERSION}-{remembered_digest(decoder)}", build)
         try:
             return cls(folder, vocabulary.heads) if any(folder.iterdir()) else None
         except Exception as error:  # the runtime's errors share no base class
