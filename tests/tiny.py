@@ -118,7 +118,7 @@ def renderer(source):
     torch.manual_seed(0)
     rate = codecs.adapt(codecs.load_network(source.folder()), 4, EXACT).frame_rate
     shape = {"levels": 4, "codes": 16, "code_width": 8, "unit_width": 8, "width": 32, "heads": 2, "hidden": 48}
-    decoding = {"passes": (4, 4, 2), "guidance": 1.0, "window_seconds": 2.4}
+    decoding = {"passes": (4, 4, 2), "window_seconds": 2.4}
     config = RendererConfig(codec=source, units=UNITS, frame_rate=rate, blocks=2, **shape, **decoding)
     random = np.random.default_rng(0)
     voice = Voice(random.integers(UNITS, size=80), random.integers(16, size=(round(3.2 * rate), 4)))

@@ -24,7 +24,7 @@ class RendererConfig(Settings):
     blocks: PositiveInt = 8
     passes: tuple[PositiveInt, ...] = (2,)  # for the first levels; each later level takes one
     temperature: PositiveFloat = 0.7
-    guidance: float = 0.0  # how far to move away from a second prediction, made with no units and no voice
+    guidance: float = 1.0  # how far to move away from a second prediction, made with no units and no voice
     voice_seconds: PositiveFloat = 3.2
     window_seconds: PositiveFloat = 6.4  # the most that it renders well at a time
 

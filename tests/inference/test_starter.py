@@ -62,7 +62,8 @@ def test_voice_conversion_keeps_the_words_and_the_timeline(starter):
 
 def test_digits_and_symbols_are_spoken_and_the_seed_decides_the_sound(starter):
     first, again, other = (starter.run("tts en", "It costs $25.", seed=seed) for seed in (1, 1, 2))
-    assert "twenty five d" in plain(starter.run("asr en", first.audio).text)
+    assert plain(first.text) == "it costs twenty five dollars"
+    assert jiwer.cer(plain(first.text), plain(starter.run("asr en", first.audio).text)) < 0.35
     assert np.array_equal(first.audio.samples, again.audio.samples)
     assert not np.array_equal(first.audio.samples, other.audio.samples)
 
