@@ -11,7 +11,7 @@ from typing import NamedTuple
 import httpx2
 import numpy as np
 import peers
-from interfaces import RATE, SPEECHLM, Answer, Job, by_command, by_program, by_python, by_server, command
+from interfaces import RATE, SPEECHLM, Answer, Job, by_command, by_program, by_python, by_server, command, peak_bytes
 from timing import timed
 
 from speechlm.audio import read_audio
@@ -154,12 +154,11 @@ def compared(
 
 
 def whole_commands(jobs: Sequence[Job], options: Sequence[str], others: peers.Peers) -> Iterator[Sequence[str]]:
-    """The median of five runs, after one that warms the caches."""
+    """The median of five runs, after one that finds the memory and warms the caches."""
 
     def cost(*line: object) -> tuple[str, str]:
-        runs = [timed(command, *line) for _ in range(6)][1:]
-        peak = max(usage.ru_maxrss for _, (_, usage) in runs) / 2**20
-        return f"{statistics.median(seconds for seconds, _ in runs):.1f} s", f"{peak:.2f} GB"
+        peak = peak_bytes(*line)
+        return f"{statistics.median(timed(command, *line)[0] for _ in range(5)):.1f} s", f"{peak / 1e9:.2f} GB"
 
     yield "Command", "Time", "Peak memory", "The peers' time", "Their memory"
     yield f'`python -c "{IMPORTS}"`', *cost(sys.executable, "-c", IMPORTS), "", ""

@@ -44,6 +44,12 @@ def command(*line: object) -> tuple[str, Any]:
     return output, usage
 
 
+def peak_bytes(*line: object) -> int:
+    """A child's peak counts its parent's memory too, so a small process stands between."""
+    between = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+    return 1024 * int(command(sys.executable, "-c", between, *line)[0].split()[-1])
+
+
 @contextmanager
 def server(options: Sequence[str]) -> Iterator[httpx2.Client]:
     line = [*SPEECHLM, "serve", "--port", "0", "--quiet", *options]
