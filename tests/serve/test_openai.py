@@ -2,6 +2,7 @@ import base64
 import json
 import shutil
 
+import jiwer
 import openai
 import pytest
 from openai.types.audio import Transcription, TranscriptionVerbose, TranslationVerbose
@@ -162,4 +163,4 @@ def test_the_starter_tells_its_languages_apart(real, starter):
     translation = real.client.audio.translations.create(model="whisper-1", file=french)
     assert translation.text == starter.run("s2tt fr en", french).text
     heard = transcribe(real, speak(real, "Merci beaucoup.").content)
-    assert heard.languages[0].code == "fr" and "merci" in heard.text.lower()
+    assert heard.languages[0].code == "fr" and jiwer.cer("Merci beaucoup.", heard.text) < 0.3
