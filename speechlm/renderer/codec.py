@@ -32,13 +32,13 @@ def load_network(folder: Path) -> Any:
     if (kind := model_type(folder)) == "mimi":
         return Mimi.load(folder)
     if kind != "encodec":
-        raise ModelError(f"{folder} is a {kind} model; the codec must be Mimi or EnCodec")
+        raise ModelError(f"{folder} is a {kind} model; a codec is mimi or encodec")
     import transformers
 
     with loading(folder):
         config = transformers.EncodecConfig.from_pretrained(folder)
     if config.chunk_length_s or config.normalize or config.audio_channels > 1:
-        raise ModelError(f"{folder} is a stereo, chunked or normalizing EnCodec; use the mono 24 kHz kind")
+        raise ModelError(f"{folder} is an EnCodec for stereo music; use a mono one such as facebook/encodec_24khz")
     return from_pretrained(transformers.EncodecModel, folder)
 
 

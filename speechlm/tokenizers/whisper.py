@@ -5,6 +5,7 @@ transformers' class insists on 30 s, and importing it takes longer than transcri
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -78,6 +79,7 @@ def _log_mel(audio: Tensor, bands: int) -> Tensor:
     return (torch.maximum(mel, mel.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 
+@cache
 def _mel_filters(bands: int) -> Tensor:
     """Triangles of equal area on Slaney's scale: 15 even steps up to 1 kHz, and then 27 to each factor of 6.4."""
     mels = torch.linspace(0, 15 + 27 * math.log(SAMPLE_RATE / 2000, 6.4), bands + 2, dtype=torch.float64)
